@@ -1,0 +1,1 @@
+"""Honest model selection for sparse regression."""

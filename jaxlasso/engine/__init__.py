@@ -1,0 +1,1 @@
+"""From lanes to batches: devices, memory budget, padding and compilation."""

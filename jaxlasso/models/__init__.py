@@ -1,0 +1,1 @@
+"""The estimators: their parameters, and how those map to kernels."""

@@ -1,0 +1,1 @@
+"""Splits, rules, scores and the three verbs."""

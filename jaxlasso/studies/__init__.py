@@ -1,0 +1,1 @@
+"""Published experiments, simulated designs and sweeps."""
