@@ -1,0 +1,191 @@
+"""Delimited text and workbooks as a rectangle of cells, before anything is known about headers or types."""
+
+import csv
+import io
+import zipfile
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from jaxlasso.core.errors import InputError, TooLargeError
+from jaxlasso.io.options import FileOptions
+
+MAX_BYTES = 2**30
+MAX_CELLS = 50_000_000
+SEPARATOR_NAMES = {"tab": "\t", "semicolon": ";", "bar": "|", "comma": ",", "space": " "}
+
+
+@dataclass
+class Cells:
+    """Every cell's trimmed text, row after row, in one Arrow array so that parsing is vectorised."""
+
+    text: pa.Array
+    shape: tuple[int, int]
+    lengths: NDArray[np.int64]  # cells that each row had in the file, before padding
+    stored_as_number: NDArray[np.bool_]
+    source: dict[str, str] = field(default_factory=dict)
+
+    def row(self, i: int) -> list[str]:
+        return self.text.slice(i * self.shape[1], self.shape[1]).to_pylist()
+
+    def take(self, rows: NDArray[np.int64], column: int) -> NDArray[np.object_]:
+        return self.text.take(rows * self.shape[1] + column).to_numpy(zero_copy_only=False)
+
+
+def check_size(path: Path, size: int = 0, cells: int = 0) -> None:
+    if size > MAX_BYTES:
+        raise TooLargeError(f"{path.name} holds {size / 2**30:.1f} GiB; the limit is {MAX_BYTES >> 30} GiB.")
+    if cells > MAX_CELLS:
+        raise TooLargeError(f"{path.name} has {cells:,} cells; the limit is {MAX_CELLS:,}.")
+
+
+def cells_from_rows(path: Path, rows: Iterable[Sequence[str]]) -> Cells:
+    """Pad rows to one width. Blank rows stay, so that a row's index gives its number in the file."""
+    chunks, pending, counts = [], list[str](), []
+    for row in rows:
+        counts.append(len(row))
+        pending += row
+        if len(pending) > 100_000:  # Python strings take four times the room of Arrow's
+            chunks.append(pa.array(pending, pa.large_string()))
+            pending = []
+    text = pa.concat_arrays([*chunks, pa.array([*pending, ""], pa.large_string())])
+    lengths = np.array(counts, np.int64)
+    shape = len(lengths), int(lengths.max(initial=0))
+    check_size(path, cells=shape[0] * shape[1])
+    if (lengths == shape[1]).all():
+        text = text[:-1]
+    else:
+        index = np.full(shape, len(text) - 1)
+        index[np.arange(shape[1]) < lengths[:, None]] = np.arange(len(text) - 1)
+        text = text.take(index.ravel())
+    text = pc.utf8_trim(text, " \t\r\n\0\u00a0\u200b\u202f\u3000\ufeff")
+    return Cells(text, shape, lengths, np.zeros(shape, bool))
+
+
+def read_text(path: Path, options: FileOptions) -> Cells:
+    text, encoding = _decode(path, options.encoding)
+    lines = io.StringIO(text, newline=None).readlines()
+    separator = _separator(path, lines, options.separator)
+    check_size(path, cells=text.count(separator) if separator != " " else 0)
+    del text
+    if separator == " ":
+        lines = [line.strip() for line in lines]
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    try:
+        cells = cells_from_rows(path, reader)
+    except csv.Error as error:
+        raise InputError(
+            f"{path.name}, line {reader.line_num}: {error}. Is a quotation mark above it left open?"
+        ) from None
+    names = {mark: name for name, mark in SEPARATOR_NAMES.items()}
+    cells.source = {"encoding": encoding, "separator": names.get(separator, separator)}
+    return cells
+
+
+def _decode(path: Path, encoding: str | None) -> tuple[str, str]:
+    from charset_normalizer import from_bytes
+
+    data = path.read_bytes()
+    if encoding:
+        try:
+            return data.decode(encoding), encoding
+        except (UnicodeError, LookupError) as error:
+            raise InputError(f"{path.name} cannot be read with --encoding {encoding}: {error}.") from None
+    # The three encodings that Excel saves. Tables hold too few letters to tell other code pages apart.
+    match = from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
+    if match is None:
+        raise InputError(
+            f"{path.name} is not text in UTF-8, UTF-16 or Windows-1252. If it is text, name its encoding "
+            "with --encoding; a workbook, Parquet or NumPy file needs its usual extension."
+        )
+    return str(match), match.encoding.replace("_", "-")
+
+
+def _separator(path: Path, lines: list[str], given: str | None) -> str:
+    if given is not None:
+        separator = SEPARATOR_NAMES.get(given.lower(), "\t" if given == "\\t" else given)
+        if len(separator) != 1 or separator in '"\r\n':
+            raise InputError(f"--separator takes one character or one of {', '.join(SEPARATOR_NAMES)}.")
+        return separator
+    filled = [line for line in lines if not line.isspace()]
+    if not filled:
+        raise InputError(f"{path.name} is empty.")
+    # The middle of the file is clear of titles and footnotes.
+    middle = len(filled) // 2
+    sample = filled[middle:][: min(10, 1 + len(filled) // 4, 2 + 50_000 // len(filled[middle]))]
+    sniffer = csv.Sniffer()
+    sniffer.preferred = list(SEPARATOR_NAMES.values())  # semicolons before commas, which may be decimal
+    try:
+        return sniffer.sniff("".join(sample), "".join(sniffer.preferred)).delimiter
+    except csv.Error:
+        raise InputError(
+            f"Cannot tell what separates the columns of {path.name}. Name it with --separator: "
+            f"{', '.join(SEPARATOR_NAMES)} or any one character."
+        ) from None
+
+
+def read_workbook(path: Path, options: FileOptions) -> Cells:
+    import python_calamine as calamine
+
+    try:
+        if zipfile.is_zipfile(path):
+            with zipfile.ZipFile(path) as archive:
+                check_size(path, size=sum(member.file_size for member in archive.infolist()))
+        has_merges = path.suffix.lower() != ".ods"
+        with calamine.CalamineWorkbook.from_path(path) as book:
+            open_sheet = partial(book.get_sheet_by_name, load_merged_cells=has_merges)
+            sheet, others = _choose_sheet(path, book, open_sheet, options.sheet)
+            check_size(path, cells=(sheet.total_height + 1) * (sheet.total_width + 1))
+            rows = sheet.to_python(skip_empty_area=False)
+            merges = sheet.merged_cell_ranges if has_merges else []
+    except (calamine.CalamineError, zipfile.BadZipFile) as error:
+        raise InputError(f"{path.name} cannot be read as a workbook: {error}.") from None
+    for (top, left), (bottom, _) in merges:
+        # A cell merged downwards shows its value beside every one of its rows.
+        for row in rows[top + 1 : bottom + 1]:
+            row[left : left + 1] = rows[top][left : left + 1]
+    cells = cells_from_rows(path, ([spell(value) for value in row] for row in rows))
+    stored = [[type(value) in (int, float) for value in row] for row in rows]
+    cells.stored_as_number = np.array(stored, bool).reshape(cells.shape)
+    cells.source = {"sheet": sheet.name} | ({"other sheets": ", ".join(others)} if others else {})
+    return cells
+
+
+def _choose_sheet(
+    path: Path, book: Any, open_sheet: Callable[[str], Any], wanted: str | None
+) -> tuple[Any, list[str]]:
+    """The sheet asked for, or the first visible one that holds a table; and the names of the others."""
+    from python_calamine import SheetVisibleEnum
+
+    names = book.sheet_names
+    if wanted is not None:
+        found = [name for name in names if name.strip().casefold() == wanted.strip().casefold()]
+        found += [name for number, name in enumerate(names, 1) if str(number) == wanted]
+        if not found:
+            raise InputError(f"{path.name} has no sheet '{wanted}'. Its sheets are: {', '.join(names)}.")
+        return open_sheet(found[0]), []
+    visible = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
+    for name in visible:
+        sheet = open_sheet(name)
+        numeric_rows = sum(any(type(v) in (int, float) for v in row) for row in sheet.to_python(nrows=50))
+        if sheet.width > 1 and (numeric_rows >= 5 or sheet.height >= 20):
+            break
+    else:
+        sheet = max(map(open_sheet, visible or names), key=lambda s: s.height * s.width)
+    return sheet, [name for name in visible if name != sheet.name]
+
+
+def spell(value: object) -> str:
+    """A stored value as a text file would have it: whole numbers without a point, all digits kept."""
+    if isinstance(value, bool | np.bool_):
+        return "TRUE" if value else "FALSE"
+    if isinstance(value, float):
+        return repr(float(value)).removesuffix(".0")
+    return str(value)
