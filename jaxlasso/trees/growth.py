@@ -1,0 +1,93 @@
+"""A tree as a heap in arrays: adding a level, pruning and setting the leaves.
+
+The root is node 1 and the children of node k are 2k and 2k + 1. Node 0 collects the rows that take no part.
+"""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Bool, Float, Int
+
+from jaxlasso.trees.ranks import take
+from jaxlasso.trees.splits import Settings, Splits, Sums
+
+
+class Sample(NamedTuple):
+    """What one tree learns from. Derivatives and `scale` (g²/h) are 0 outside `rows`."""
+
+    derivatives: Sums
+    scale: Float[Array, " rows"]
+    rows: Bool[Array, " rows"]
+    columns: Bool[Array, " columns"]
+
+
+class Tree(NamedTuple):
+    """The splits of a tree, and what each leaf adds to the prediction."""
+
+    splits: Splits
+    value: Float[Array, "*nodes"]
+
+
+def no_splits(depth: int) -> Splits:
+    """A lone root, with room to grow to `depth`."""
+    size = 2**depth
+    return Splits(jnp.zeros(size, jnp.int32), jnp.zeros(size), jnp.zeros(size, bool), jnp.zeros(size))
+
+
+def goes_right(x: Any, threshold: Any, missing_left: Any) -> Any:
+    """The side that values take at a split, for NumPy and JAX arrays alike."""
+    return (x >= threshold) | ((x != x) & ~missing_left)
+
+
+def node_sums(sample: Sample, node: Int[Array, " rows"], nodes: int) -> tuple[Sums, Float[Array, " nodes"]]:
+    """G, H and Σ g²/h of every node."""
+    terms = jnp.stack([*sample.derivatives, sample.scale], axis=1)
+    g, h, scale = jax.ops.segment_sum(terms, node, nodes, mode="promise_in_bounds").T
+    return Sums(g, h), scale
+
+
+def descend(
+    values: Float[Array, "columns rows"], node: Int[Array, " rows"], splits: Splits
+) -> tuple[Int[Array, " rows"], Bool[Array, " rows"]]:
+    """Move every row of the table down one level. Returns its new node, and whether it went right."""
+    column, threshold, missing_left, gain = (take(field, node) for field in splits)
+    x = take(values, (column, jnp.arange(len(node), dtype=jnp.int32)))
+    right = (gain > 0) & goes_right(x, threshold, missing_left)
+    return jnp.where(gain > 0, 2 * node + right.astype(jnp.int32), node), right
+
+
+def record(splits: Splits, found: Splits) -> Splits:
+    """The tree with the splits that a level found."""
+    return Splits(*(jnp.where(found.gain > 0, new, old) for new, old in zip(found, splits, strict=True)))
+
+
+def prune(splits: Splits, node: Int[Array, " rows"], gamma: Array) -> tuple[Splits, Int[Array, " rows"]]:
+    """Undo, from the leaves up, the splits that gain less than `gamma` and lead to none that gains more."""
+    size = len(splits.gain)
+
+    def lift(_: Array, best: Array) -> Array:
+        children = jnp.pad(best.reshape(-1, 2).max(axis=1), (0, size // 2))
+        return jnp.maximum(splits.gain, children)
+
+    best = lax.fori_loop(0, size.bit_length() - 2, lift, splits.gain)
+    kept = (splits.gain > 0) & (best >= gamma)
+
+    def climb(_: Array, node: Array) -> Array:
+        return jnp.where((node > 1) & ~take(kept, node >> 1), node >> 1, node)
+
+    splits = Splits(*(jnp.where(kept, field, jnp.zeros_like(field)) for field in splits))
+    return splits, lax.fori_loop(0, size.bit_length() - 1, climb, node)
+
+
+def finish(
+    splits: Splits, node: Int[Array, " rows"], sample: Sample, settings: Settings
+) -> tuple[Tree, Float[Array, " rows"]]:
+    """Prune, and give each leaf −learning_rate · G / (H + reg_lambda). Also returns each row's leaf value."""
+    splits, node = prune(splits, node, settings.gamma)
+    (g, h), _ = node_sums(sample, node, 2 * len(splits.gain))
+    # Only a root can be lighter than `min_child_weight`; as in xgboost, it then adds nothing.
+    heavy = (h > 0) & ((jnp.arange(len(h)) > 1) | (h >= settings.min_child_weight))
+    value = jnp.where(heavy, -settings.learning_rate * g / (h + settings.reg_lambda), 0.0)
+    return Tree(splits, value), take(value, node)

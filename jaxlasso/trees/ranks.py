@@ -1,0 +1,99 @@
+"""Sorted columns, and the two operations that stand in for sorting them again: prefix sums and partitions.
+
+A table is sorted once, on the host. A *key* packs a row's index below the rank of its value, so one integer
+array says both which row comes next in a column and whether its value differs. Equal values share a rank and
+missing values have the largest. Only the order of ranks is ever used, so rows that a lane leaves out change
+nothing.
+"""
+
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, Bool, Float, Int
+
+BLOCK = 16
+
+
+class Table(NamedTuple):
+    """Features, one column to a row of the arrays."""
+
+    values: Float[Array, "columns rows"]
+    keys: Int[Array, "columns rows"]
+
+
+def sort_table(X: np.ndarray) -> Table:
+    """Sort every column of `X`, a matrix of rows by columns in which NaN is a missing value."""
+    values = np.ascontiguousarray(X.T)
+    bits = _bits(values.shape[1])
+    order = np.argsort(values, axis=1)
+    ordered = np.take_along_axis(values, order, axis=1)
+    rank = np.zeros(values.shape, np.int32 if 2 * bits < 32 else np.int64)
+    np.cumsum(ordered[:, 1:] != ordered[:, :-1], axis=1, out=rank[:, 1:])
+    rank[np.isnan(ordered)] = (1 << bits) - 1
+    keys: Any = rank << bits | order.astype(rank.dtype)
+    return Table(values, keys)  # type: ignore[arg-type]
+
+
+def _bits(rows: int) -> int:
+    return rows.bit_length()
+
+
+def row_of(keys: Int[Array, "*shape"], rows: int) -> Int[Array, "*shape"]:
+    """The row that each key stands for, in a table of `rows` rows."""
+    return (keys & ((1 << _bits(rows)) - 1)).astype(jnp.int32)
+
+
+def rank_of(keys: Int[Array, "*shape"], rows: int) -> Int[Array, "*shape"]:
+    """The rank of each key's value."""
+    return keys >> _bits(rows)
+
+
+def is_missing(keys: Int[Array, "*shape"], rows: int) -> Bool[Array, "*shape"]:
+    """Whether each key's value is missing."""
+    return rank_of(keys, rows) == (1 << _bits(rows)) - 1
+
+
+def take(array: Array, index: Any) -> Array:
+    """`array[index]` for indices known to be in range: checking them costs as much as reading."""
+    return array.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+
+def stored(array: Array) -> Array:
+    """The same array, computed once and kept in memory.
+
+    XLA fuses a producer into its consumer even where that repeats the work for every element read, or puts a
+    division in the index of a loop that would otherwise use vector instructions. It drops
+    `optimization_barrier` before fusing, but never fuses through a scatter, even one that writes nothing.
+    """
+    outside = tuple(np.full(2, size, np.int32) for size in array.shape)
+    return array.at[outside].set(np.zeros((), array.dtype), mode="drop", wrap_negative_indices=False)
+
+
+def prefix_sum(terms: Float[Array, "columns rows"]) -> Float[Array, "columns rows"]:
+    """Running sums along each column, as products with small triangles: several times `cumsum`'s speed."""
+    columns, rows = terms.shape
+    if rows <= 3 * BLOCK:
+        return jnp.matmul(terms, np.tri(rows, dtype=terms.dtype).T, precision=lax.Precision.HIGHEST)
+    blocks = -(-rows // BLOCK)
+    padded = jnp.pad(terms, ((0, 0), (0, blocks * BLOCK - rows)))
+    within = prefix_sum(padded.reshape(-1, BLOCK)).reshape(columns, blocks, BLOCK)
+    totals = within[:, :, -1]
+    return stored(within + (prefix_sum(totals) - totals)[:, :, None]).reshape(columns, -1)[:, :rows]
+
+
+def partition(keys: Int[Array, "columns kept"], behind: Bool[Array, " rows"]) -> Int[Array, "columns kept"]:
+    """Move the rows marked `behind` to the end of every column, keeping the order on both sides."""
+    columns, kept = keys.shape
+    # Single precision counts exactly up to 2 ** 24.
+    flag = behind.astype(jnp.float32 if kept < 2**24 else jnp.float64)
+    moved = take(stored(flag), row_of(keys, len(behind)))
+    count = prefix_sum(moved).astype(jnp.int32)
+    position = lax.broadcasted_iota(jnp.int32, keys.shape, 1)
+    target = jnp.where(moved > 0, kept - 1 - count[:, -1:] + count, position - count)
+    target += kept * lax.broadcasted_iota(jnp.int32, keys.shape, 0)
+    flat = jnp.zeros(columns * kept, keys.dtype).at[stored(target).ravel()]
+    return flat.set(
+        keys.ravel(), mode="promise_in_bounds", unique_indices=True, wrap_negative_indices=False
+    ).reshape(keys.shape)
