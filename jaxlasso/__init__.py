@@ -1,1 +1,38 @@
-"""Honest model selection for sparse regression."""
+"""Honest model selection for sparse regression, as one batched JAX program.
+
+Names are imported when first used, so that importing the package does no work.
+"""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+_EXPORTS = {
+    "core.errors": "InputError JaxlassoWarning TooLargeError",
+    "engine.cache": "enable_cache",
+    "engine.settings": "settings",
+    "selection.criteria": "EBIC HBIC",
+    "selection.grid_fits": "fit_grid GridFits",
+    "selection.tuning": "tune Tuning",
+    "selection.nested": "nested_cv",
+    "selection.nested_result": "NestedResult",
+    "models.subgradient": "SubgradientLasso",
+    "models.elastic_net": "Lasso ElasticNet",
+    "models.ridge": "Ridge",
+    "studies.prostate": "load_prostate prostate_study",
+    "models.boosted_trees": "BoostedTrees BoostedTreesClassifier",
+}
+_HOME = {name: module for module, names in _EXPORTS.items() for name in names.split()}
+__all__ = sorted(_HOME)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOME:
+        raise AttributeError(f"module 'jaxlasso' has no attribute {name!r}")
+    globals()[name] = value = getattr(import_module(f"jaxlasso.{_HOME[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return __all__

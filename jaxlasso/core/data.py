@@ -1,0 +1,80 @@
+"""One shared table, and the lanes that are solved on it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Columns:
+    """The columns as the user gave them. A text column becomes one 0/1 column of X for each of its levels."""
+
+    count: int
+    names: tuple[str, ...] | None = None
+    levels: dict[str, list[str]] = field(default_factory=dict)
+
+    def encoded_names(self) -> list[str]:
+        """One name for each column of X."""
+        if self.names is None:
+            return [f"x{j}" for j in range(self.count)]
+        return [
+            encoded
+            for name in self.names
+            for encoded in ([f"{name}={v}" for v in self.levels[name]] if name in self.levels else [name])
+        ]
+
+    def origin(self) -> np.ndarray:
+        """For each column of X, the position of the user's column that it came from."""
+        if not self.levels or self.names is None:
+            return np.arange(self.count)
+        widths = [len(self.levels[name]) if name in self.levels else 1 for name in self.names]
+        return np.repeat(np.arange(self.count), widths)
+
+
+@dataclass(frozen=True)
+class Data:
+    """Checked input. Folds never copy it: they are weights over its rows."""
+
+    X: np.ndarray  # (n, p) float64; NaN only if the model accepts it
+    y: np.ndarray  # (responses, n) float64; class numbers for a classifier
+    columns: Columns
+    family: str = "gaussian"  # a key of `metrics.SCORES`
+    classes: np.ndarray | None = None
+    offset: np.ndarray | None = None  # (n,), added to the linear predictor
+    has_missing: bool = False
+    device: str = "auto"
+    source: Any = None  # X as the user gave it, for estimators from other libraries
+    cache: dict[Any, Any] = field(default_factory=dict)  # arrays that a model derives from X once per call
+
+    def width(self, weight: np.ndarray) -> np.ndarray:
+        """p for each row set in `weight`. A level that a row set lacks is not one of its columns."""
+        width = np.full(len(weight), self.X.shape[1])
+        if self.columns.levels and self.columns.names:
+            is_text = np.array([name in self.columns.levels for name in self.columns.names])
+            width -= (weight @ self.X[:, is_text[self.columns.origin()]] == 0).sum(axis=1)
+        return width
+
+
+class Lanes(NamedTuple):
+    """Problems on one table. A weight of zero means that the row is absent."""
+
+    train: np.ndarray  # (lanes, n) weights of the rows to fit
+    response: np.ndarray  # (lanes,) the row of `Data.y` to fit
+    test: np.ndarray | None = None  # (lanes, n) weights of the rows to score; all zero for a refit
+
+    @property
+    def size(self) -> int:
+        return len(self.train)
+
+    def take(self, index: np.ndarray | slice) -> Lanes:
+        return Lanes(self.train[index], self.response[index], None if self.test is None else self.test[index])
+
+
+class Rows(NamedTuple):
+    """Row sets in the compact form that kernels take. Padding repeats the first row, with weight zero."""
+
+    position: Any  # (..., capacity) int32
+    weight: Any  # (..., capacity)

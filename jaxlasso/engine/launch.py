@@ -1,0 +1,85 @@
+"""Run a kernel over any number of lanes, in batches that fit."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxlasso.engine import memory
+from jaxlasso.engine.devices import local_devices, numerics, resolve
+from jaxlasso.engine.padding import bucket
+from jaxlasso.engine.programs import Kernel, Program
+from jaxlasso.engine.settings import current
+from jaxlasso.engine.threads import in_parallel, thread_count
+
+_CPU_BATCH_BYTES = 2**22  # lanes are grouped up to this size, so that launching costs little beside them
+_CPU_BATCH_LANES = 32
+_SMALL_BYTES = 2**16  # a smaller array is cheaper to pass with each launch than to place beforehand
+
+
+def run(
+    kernel: Kernel,
+    shared: Any,
+    lanes: Any,
+    *,
+    device: str,
+    lane_bytes: int,
+    lockstep: bool = False,
+    finish: Callable[[Any], Any] | None = None,
+    **static: Hashable,
+) -> Any:
+    """`kernel(shared, lane, **static)` for every lane, as NumPy arrays with the lanes on the first axis.
+
+    `shared` and `lanes` are pytrees of arrays, the latter with one entry per lane. `lane_bytes` is the memory that
+    one lane works in. A GPU always advances a batch in lockstep; the CPU takes its lanes in turn unless `lockstep`
+    is set. With `finish`, each batch's outputs are passed to it, and the list of its results is returned.
+    """
+    platform = resolve(device)
+    count = len(jax.tree.leaves(lanes)[0])
+    devices = min(len(local_devices(platform)), count)
+    lockstep = lockstep or platform != "cpu" or devices > 1
+    program = Program(kernel, tuple(static.items()), platform, lockstep, devices)
+    shared_bytes = sum(leaf.nbytes for leaf in jax.tree.leaves(shared))
+    room = memory.lanes_that_fit(count, lane_bytes, shared_bytes, platform)
+    capacity, size, threads = _plan(program, count, room, lane_bytes)
+    with numerics(platform):
+        shared = jax.tree.map(lambda a: a if a.nbytes < _SMALL_BYTES else program.place(a), shared)
+
+    def solve(start: int, stop: int, capacity: int) -> list[Any]:
+        index = np.minimum(np.arange(start, start + capacity), stop - 1)  # padding repeats the last lane
+        batch = jax.tree.map(lambda leaf: leaf[index], lanes)
+        try:
+            with numerics(platform):
+                outputs = program.compile(shared, batch)(shared, batch, np.int32(stop - start))
+                outputs = jax.tree.map(lambda leaf: np.asarray(leaf)[: stop - start], outputs)
+        except jax.errors.JaxRuntimeError as error:
+            if "RESOURCE_EXHAUSTED" not in str(error) or capacity <= devices:
+                raise
+            half = -(-capacity // (2 * devices)) * devices
+            return [part for at in range(start, stop, half) for part in solve(at, min(at + half, stop), half)]
+        return [outputs if finish is None else finish(outputs)]
+
+    batches = in_parallel(
+        lambda at: solve(at, min(at + size, count), capacity), range(0, count, size), threads
+    )
+    parts = [part for batch in batches for part in batch]
+    return parts if finish is not None else jax.tree.map(lambda *leaves: np.concatenate(leaves), *parts)
+
+
+def _plan(program: Program, count: int, room: int, lane_bytes: int) -> tuple[int, int, int]:
+    """The lanes that a batch is padded to, the lanes that it holds, and the threads that launch batches."""
+    most = current().batch_size or 2**31
+    if program.platform != "cpu" or program.devices > 1:
+        each = min(bucket(-(-count // program.devices), 1), room, max(most // program.devices, 1))
+        return each * program.devices, each * program.devices, 1
+    threads = min(thread_count(), room)
+    if room < count:
+        most = min(most, room // threads)
+    # In turn, padding is skipped, so the capacity can ignore the count and one program serves every count.
+    capacity = min(max(_CPU_BATCH_BYTES // lane_bytes, 1), _CPU_BATCH_LANES, most)
+    rounds = -(-count // (capacity * threads))
+    size = -(-count // (rounds * threads))
+    return (size if program.lockstep else capacity), size, threads

@@ -1,0 +1,44 @@
+"""The memory budget."""
+
+from __future__ import annotations
+
+import psutil
+
+from jaxlasso.core.errors import TooLargeError
+from jaxlasso.engine.devices import local_devices
+from jaxlasso.engine.settings import current
+
+_ALWAYS_FREE = 2**26  # a job this small is not worth asking the system about
+
+
+def budget(platform: str = "cpu") -> int:
+    """The bytes that one job may use on the host, or on each device."""
+    if (chosen := current().memory) is not None:
+        return chosen
+    if platform == "cpu":
+        return int(psutil.virtual_memory().available) // 2
+    stats = [device.memory_stats() for device in local_devices(platform)]
+    return min(int(s["bytes_limit"] - s["bytes_in_use"]) for s in stats) // 2
+
+
+def require(size: int, what: str, platform: str = "cpu") -> None:
+    """Refuse a job whose `size` in bytes is past the budget."""
+    if size <= (current().memory or _ALWAYS_FREE):
+        return
+    if size > (limit := budget(platform)):
+        raise TooLargeError(
+            f"{what} needs {_readable(size)}, and the memory budget is {_readable(limit)}. "
+            "Use fewer rows, columns, folds or grid points, or raise the budget with jaxlasso.settings(memory=...)."
+        )
+
+
+def lanes_that_fit(lanes: int, lane_bytes: int, shared_bytes: int = 0, platform: str = "cpu") -> int:
+    """How many of `lanes` can be in memory at once: at least one, or the job is refused."""
+    if shared_bytes + lanes * lane_bytes <= (current().memory or _ALWAYS_FREE):
+        return lanes
+    require(shared_bytes + lane_bytes, "A single fit", platform)
+    return max(1, min(lanes, (budget(platform) - shared_bytes) // lane_bytes))
+
+
+def _readable(size: int) -> str:
+    return f"{size / 2**30:,.1f} GiB" if size >= 2**30 else f"{size / 2**20:,.2f} MiB"

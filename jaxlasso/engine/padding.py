@@ -1,0 +1,46 @@
+"""Shapes rounded up to buckets, so that data of a slightly different size reuses a compiled program."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from jaxlasso.core.data import Rows
+
+
+def bucket(size: int, least: int = 8) -> int:
+    """`size` rounded up to a multiple of `least`, and past 128 to one of eight steps between powers of two."""
+    step = max(least, 1 << max(int(size - 1).bit_length() - 4, 0))
+    return max(-(-int(size) // step), 1) * step
+
+
+def pad(array: np.ndarray, size: int, axis: int = -1, fill: Any = 0) -> np.ndarray:
+    """`array` lengthened to `size` along an axis."""
+    if array.shape[axis] == size:
+        return array
+    shape = list(array.shape)
+    shape[axis] = size
+    padded = np.full(shape, fill, array.dtype)
+    padded[tuple(slice(length) for length in array.shape)] = array
+    return padded
+
+
+def compact(weight: np.ndarray, capacity: int | None = None) -> Rows:
+    """The rows of each row set in `weight` (row sets, n) as positions and weights, padded to a bucket."""
+    present = weight > 0
+    count = present.sum(axis=1)
+    used = np.arange(capacity or bucket(count.max())) < count[:, None]
+    position = np.repeat(present.argmax(axis=1).astype(np.int32)[:, None], used.shape[1], axis=1)
+    position[used] = np.nonzero(present)[1]
+    packed = np.zeros(used.shape)
+    packed[used] = weight[present]
+    return Rows(position, packed)
+
+
+def aligned_zeros(shape: tuple[int, ...]) -> np.ndarray:
+    """Float64 zeros on a 64-byte boundary, which JAX's CPU client uses in place instead of copying."""
+    buffer = np.zeros(math.prod(shape) + 8)
+    start = -buffer.ctypes.data % 64 // 8
+    return buffer[start : start + math.prod(shape)].reshape(shape)

@@ -1,0 +1,94 @@
+"""From a kernel for one lane to a compiled program for a batch. The only place that calls `jit`."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Hashable
+from functools import lru_cache, partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from jaxlasso.engine.devices import local_devices
+
+Kernel = Callable[..., Any]
+_CPU_OPTIONS: dict[str, Any] = {"xla_cpu_prefer_vector_width": 512}
+_compiling = threading.Lock()
+
+
+class Program(NamedTuple):
+    """All that decides which code is compiled, apart from the shapes of the arguments."""
+
+    kernel: Kernel
+    static: tuple[tuple[str, Hashable], ...]
+    platform: str
+    lockstep: bool  # all lanes of the batch advance together, rather than one after another
+    devices: int = 1
+
+    def function(self) -> Callable[[Any, Any, Any], Any]:
+        """A function of the shared arrays, a batch of lanes, and how many of those are not padding."""
+        kernel = partial(self.kernel, **dict(self.static))
+        if not self.lockstep:
+            return partial(_in_turn, kernel)
+        batched = jax.vmap(kernel, in_axes=(None, 0))
+        if self.devices > 1:
+            # Each device runs its own loops, so none waits for another's slowest lane.
+            split = PartitionSpec("lanes")
+            specs = {"in_specs": (PartitionSpec(), split), "out_specs": split}
+            batched = jax.shard_map(batched, mesh=self._mesh(), check_vma=False, **specs)
+        return lambda shared, lanes, count: batched(shared, lanes)
+
+    def place(self, tree: Any, *, split: bool = False) -> Any:
+        """Put arrays on the program's devices: whole on each, or `split` by lane."""
+        if self.devices == 1:
+            return jax.device_put(tree, local_devices(self.platform)[0])
+        return jax.device_put(tree, self._sharding(split))
+
+    def compile(self, shared: Any, lanes: Any) -> Callable[[Any, Any, Any], Any]:
+        leaves, structure = jax.tree.flatten((shared, lanes))
+        with _compiling:
+            return _compile(self, structure, tuple((leaf.shape, leaf.dtype) for leaf in leaves))
+
+    def _mesh(self) -> Mesh:
+        return Mesh(np.array(local_devices(self.platform)[: self.devices]), ("lanes",))
+
+    def _sharding(self, split: bool) -> NamedSharding:
+        return NamedSharding(self._mesh(), PartitionSpec("lanes") if split else PartitionSpec())
+
+
+@lru_cache(maxsize=256)
+def _compile(program: Program, structure: Any, shapes: tuple[Any, ...]) -> Callable[[Any, Any, Any], Any]:
+    shared, lanes = jax.tree.unflatten(structure, [jax.ShapeDtypeStruct(*shape) for shape in shapes])
+    options: dict[str, Any] = {}
+    if program.devices > 1:
+        options["in_shardings"] = (
+            program._sharding(False),
+            program._sharding(True),
+            program._sharding(False),
+        )
+    lowered = jax.jit(program.function(), **options).lower(shared, lanes, jax.ShapeDtypeStruct((), np.int32))
+    return lowered.compile(_CPU_OPTIONS if program.platform == "cpu" else None)
+
+
+def _in_turn(kernel: Kernel, shared: Any, lanes: Any, count: Any) -> Any:
+    """One lane after another: each stays in the core's cache, and stops as soon as it is done."""
+
+    def lane(i: Any) -> Any:
+        return jax.tree.map(lambda leaf: lax.dynamic_index_in_dim(leaf, i, keepdims=False), lanes)
+
+    capacity = len(jax.tree.leaves(lanes)[0])
+    if capacity == 1:
+        return jax.tree.map(lambda leaf: leaf[None], kernel(shared, lane(0)))
+    kernel = jax.jit(kernel)  # traced once, for its shapes and for the loop
+
+    def solve(i: Any, outputs: Any) -> Any:
+        result = kernel(shared, lane(i))
+        return jax.tree.map(lambda out, new: lax.dynamic_update_index_in_dim(out, new, i, 0), outputs, result)
+
+    shapes = kernel.eval_shape(shared, lane(0))
+    empty = jax.tree.map(lambda leaf: jnp.zeros((capacity, *leaf.shape), leaf.dtype), shapes)
+    return lax.fori_loop(0, count, solve, empty)

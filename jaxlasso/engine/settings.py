@@ -1,0 +1,51 @@
+"""Limits on how the engine runs. None of them changes a result beyond its tolerance."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, replace
+from numbers import Integral
+from typing import Any
+
+from jaxlasso.core.errors import InputError
+
+
+@dataclass(frozen=True)
+class Settings:
+    memory: int | None = None
+    batch_size: int | None = None
+    threads: int | None = None
+    progress: bool = True
+
+
+_current = ContextVar("jaxlasso_settings", default=Settings())  # noqa: B039 (frozen)
+
+
+def current() -> Settings:
+    return _current.get()
+
+
+@contextmanager
+def settings(**changes: Any) -> Iterator[None]:
+    """Change the engine's limits inside a `with` block.
+
+    memory: the budget in bytes. By default, half of what is free on the device.
+    batch_size: the most lanes in one launch.
+    threads: host threads on the CPU. By default, one for each core.
+    progress: whether a long run shows a bar in a terminal.
+    """
+    for name, value in changes.items():
+        if name not in Settings.__dataclass_fields__:
+            raise InputError(
+                f"Unknown setting {name!r}; choose from {', '.join(Settings.__dataclass_fields__)}."
+            )
+        is_count = name in ("memory", "batch_size", "threads")
+        if is_count and value is not None and not (isinstance(value, Integral) and int(value) >= 1):
+            raise InputError(f"{name} must be a positive integer, not {value!r}.")
+    token = _current.set(replace(current(), **changes))
+    try:
+        yield
+    finally:
+        _current.reset(token)

@@ -1,0 +1,48 @@
+"""Host threads. XLA seldom uses a second core on small operations, so each core gets batches of its own."""
+
+from __future__ import annotations
+
+import contextvars
+import os
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import Any, TypeVar
+
+from jaxlasso.engine.progress import track
+from jaxlasso.engine.settings import current, settings
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+def thread_count() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return current().threads or cores or 1
+
+
+def in_parallel(function: Callable[[T], R], jobs: Sequence[T], threads: int | None = None) -> Iterator[R]:
+    """`function` of each job, in order. Launches made inside a job stay on that job's thread."""
+    threads = threads or thread_count()
+    if threads == 1 or len(jobs) == 1:
+        yield from track(map(function, jobs), len(jobs))
+        return
+    with settings(threads=1, progress=False):
+        context = contextvars.copy_context()
+    with _blas().limit(limits=1, user_api="blas"):
+        results = _pool(threads).map(lambda job: context.copy().run(function, job), jobs)
+        yield from track(results, len(jobs))
+
+
+@cache
+def _pool(threads: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(threads, thread_name_prefix="jaxlasso")
+
+
+@cache
+def _blas() -> Any:
+    """The BLAS behind JAX's factorisations is SciPy's, and its own threads would compete with ours."""
+    import scipy.linalg  # noqa: F401
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()

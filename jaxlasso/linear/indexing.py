@@ -1,0 +1,39 @@
+"""Selection and indexing in the forms that XLA runs fast. The obvious ones cost several times as much on a CPU."""
+
+from __future__ import annotations
+
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Float, Int
+
+
+def first_least(values: Float[Array, " k"]) -> tuple[Array, Array]:
+    """The least value and its first position."""
+    least = values.min()
+    index = jnp.arange(len(values), dtype=jnp.int32)
+    return least, jnp.where(values == least, index, len(values) - 1).min()
+
+
+def largest(scores: Float[Array, " k"], count: int) -> Int[Array, " count"]:
+    """The positions of the largest scores, compared in float32, the only type with a fast partial sort."""
+    return lax.top_k(scores.astype(jnp.float32), count)[1]
+
+
+def row(array: Array, index: Array) -> Array:
+    """`array[index]`, without the arithmetic for negative indices. One past the end reads the last row."""
+    return lax.dynamic_index_in_dim(array, index, keepdims=False, allow_negative_indices=False)
+
+
+def with_row(array: Array, index: Array, value: Array) -> Array:
+    return lax.dynamic_update_index_in_dim(
+        array, value.astype(array.dtype), index, 0, allow_negative_indices=False
+    )
+
+
+def rows(array: Array, index: Array) -> Array:
+    return array.at[index].get(mode="clip", wrap_negative_indices=False)
+
+
+def with_rows(array: Array, index: Array, values: Array) -> Array:
+    """Positions past the end are skipped."""
+    return array.at[index].set(values, mode="drop", wrap_negative_indices=False)

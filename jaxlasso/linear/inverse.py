@@ -1,0 +1,70 @@
+"""The inverse Gram matrix of the free coefficients, kept up to date as they come and go.
+
+Each free coefficient holds a slot. Adding or dropping one changes the inverse by a rank-one term; these are collected
+and applied together, as one matrix product. The inverse only proposes steps, and gradients always come from the data,
+so its errors cost time and never accuracy.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Bool, Float, Int
+
+from jaxlasso.linear import indexing
+from jaxlasso.linear.quadratic import Quadratic
+
+# Added to the diagonal. A dependent column then gives a very long step, which ends where another column leaves.
+JITTER = 1e-11
+
+
+class Inverse(NamedTuple):
+    position: Int[Array, " slots"]  # the column in each slot
+    free: Bool[Array, " slots"]  # which slots are in use
+    basis: Float[Array, "slots width"]  # the problem's rows at `position`
+    matrix: Float[Array, "slots slots"]
+    vectors: Float[Array, "room slots"]  # the inverse is matrix + Σ gain · vector vectorᵀ
+    gains: Float[Array, " room"]
+    pending: Array  # how many of those terms there are
+
+    @classmethod
+    def empty(cls, slots: int, width: int) -> Inverse:
+        room = 64 if slots > 256 else 32 if slots > 16 else 16
+        return cls(
+            jnp.zeros(slots, jnp.int32),
+            jnp.zeros(slots, bool),
+            jnp.zeros((slots, width)),
+            jnp.zeros((slots, slots)),
+            jnp.zeros((room, slots)),
+            jnp.zeros(room),
+            jnp.int32(0),
+        )
+
+    def times(self, vector: Float[Array, " slots"]) -> Float[Array, " slots"]:
+        return self.matrix @ vector + correction(self.vectors, self.gains, vector)
+
+    def flushed(self) -> Inverse:
+        matrix = self.matrix + lax.optimization_barrier(self.vectors.T * self.gains) @ self.vectors
+        matrix = jnp.where(self.free[:, None] & self.free, matrix, 0)
+        return self._replace(matrix=matrix, gains=jnp.zeros_like(self.gains), pending=jnp.int32(0))
+
+    def rebuilt(
+        self, problem: Quadratic, free: Bool[Array, " features"], l2: Float[Array, " features"]
+    ) -> Inverse:
+        """Factorised afresh for the `free` columns, or as many of them as there are slots."""
+        position = indexing.largest(free, len(self.free))
+        used, basis = indexing.rows(free, position), indexing.rows(problem.rows, position)
+        both, identity = used[:, None] & used, jnp.eye(len(used))
+        gram = problem.products(basis, basis, position) + identity * (indexing.rows(l2, position) + JITTER)
+        # The transposes are free: they turn rows-first storage into the columns-first storage of LAPACK.
+        factor = lax.linalg.cholesky(jnp.where(both, gram, identity).T, symmetrize_input=False)
+        root = lax.linalg.triangular_solve(factor, identity, left_side=True, lower=True).T
+        matrix = jnp.where(both, root @ root.T, 0)
+        return Inverse(position, used, basis, matrix, self.vectors, jnp.zeros_like(self.gains), jnp.int32(0))
+
+
+def correction(vectors: Array, gains: Array, vector: Array) -> Array:
+    """The pending terms, applied to a vector."""
+    return (gains * (vectors @ vector)) @ vectors

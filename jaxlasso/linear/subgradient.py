@@ -1,0 +1,162 @@
+"""Subgradient descent on RSS + lam · Σ|b|, for a row set and a block of grid points.
+
+The points lie on the last axis, so one step of all of them is a few vector operations.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Bool, Float
+
+from jaxlasso.core.data import Rows
+from jaxlasso.core.fits import Status
+from jaxlasso.core.metrics import Metric
+from jaxlasso.linear import design
+
+SAFE_SHARE = 0.9  # of the stability bound: the step when none is given
+_GROWTH = 10  # a fit whose objective ends this many times higher than it began has diverged
+_STEPS_PER_CHECK = 50
+_UNROLLED = 16  # up to this many columns, a product written as a sum fuses with the rest of the step
+
+
+class Shared(NamedTuple):
+    table: design.Table
+    y: Float[Array, "responses n"]
+    frame: design.Frame
+    max_iter: Array
+
+
+class Lane(NamedTuple):
+    train: Rows
+    test: Rows | None
+    response: Array
+    step: Float[Array, " points"]  # NaN stands for a safe share of the bound
+    lam: Float[Array, " points"]
+    decay: Float[Array, " points"]
+    tol: Float[Array, " points"]  # in sd(y)
+    start: Float[Array, "coefficients #points"] | None  # the intercept first; None is the intercept-only fit
+
+
+class Descent(NamedTuple):
+    status: Array
+    steps: Array
+    bound: Array
+    loss: Float[Array, " points"] | None
+    coef: Float[Array, "points features"] | None
+    intercept: Float[Array, " points"] | None
+    fill: Float[Array, " features"] | None
+
+
+class _State(NamedTuple):
+    steps: Array
+    b: Float[Array, "coefficients points"]
+    optimizer: Any
+    moving: Bool[Array, " points"]
+
+
+def descend(
+    shared: Shared, lane: Lane, *, optimizer: Any, metric: Metric | None, keep: bool, missing: bool
+) -> Descent:
+    """`optimizer` is None for plain descent, an Optax optimiser, or a function from a step schedule to one."""
+    m = lane.train.weight.sum()
+    share = lane.train.weight / m
+    x = design.take_rows(shared.table.columns, lane.train)
+    z, own = design.standardised(x, share, shared.table.pivot, shared.frame, missing)
+    y, level = design.centred_response(shared.y[lane.response, lane.train.position], share, shared.frame)
+    # The intercept's column is orthogonal to the others, so it descends by itself towards `level`.
+    rows = jnp.sqrt(m) * jnp.concatenate([jnp.sqrt(share)[None] * shared.frame.intercept, z])
+    y = jnp.sqrt(m) * y
+    slope, smaller_gram = _rss_gradient(rows, y)
+    bound = design.reciprocal(jnp.linalg.eigvalsh(smaller_gram)[-1])
+    step = jnp.where(jnp.isnan(lane.step), SAFE_SHARE * bound, lane.step)
+    is_slope = (jnp.arange(len(rows)) > 0)[:, None]
+    lam = lane.lam * jnp.concatenate([jnp.zeros(1), own.unit])[:, None]
+    start = jnp.zeros(lam.shape)
+    if lane.start is not None:
+        usable = jnp.concatenate([shared.frame.intercept[None], own.inverse_scale > 0])[:, None]
+        start += usable * jnp.where(is_slope, lane.start, lane.start - level)
+    shortest = lane.tol**2 * (y @ y) / m
+
+    def gradient(b: Array) -> Array:
+        return slope(b) + jnp.where(b > 0, lam, jnp.where(b < 0, -lam, 0))
+
+    steps, b, _, moving = _iterate(
+        gradient, start, _per_point(optimizer, step, lane.decay), shortest, shared.max_iter
+    )
+
+    def objective(b: Array) -> Array:
+        return y @ y + ((slope(b) / 2 - (rows @ y)[:, None]) * b + lam * jnp.abs(b)).sum(axis=0)
+
+    # Around zero, each coefficient swings by step · lam without ever diverging.
+    grew = ~(objective(b) <= _GROWTH * (objective(start) + step * (lam**2).sum(axis=0)))
+    unstable = (optimizer is None) & (bound > 0) & (step >= bound * (1 + lane.decay * (shared.max_iter - 1)))
+    status = jnp.select([grew | unstable, moving], [Status.DIVERGED, Status.UNFINISHED], Status.CONVERGED)
+    steps = jnp.minimum(steps, shared.max_iter)
+    coef, level = b[1:].T, b[0] + level
+    loss = None
+    if metric is not None and lane.test is not None:
+        eta = level[:, None] + coef @ own.apply(design.take_rows(shared.table.columns, lane.test), missing)
+        loss = metric(shared.y[lane.response, lane.test.position], eta, lane.test.weight)
+    if not keep:
+        return Descent(status.astype(jnp.int8), steps, bound, loss, None, None, None)
+    coef, intercept = design.in_data_units(coef, level, own, shared.table.pivot)
+    return Descent(
+        status.astype(jnp.int8), steps, bound, loss, coef, intercept, own.mean + shared.table.pivot
+    )
+
+
+def _rss_gradient(rows: Array, y: Array) -> tuple[Callable[[Array], Array], Array]:
+    """b ↦ 2 Zᵀ(Zb − y) in its cheaper form, and the smaller of ZᵀZ and ZZᵀ."""
+    coefficients, count = rows.shape
+    if coefficients > max(count, _UNROLLED):
+        by_row = lax.optimization_barrier(rows.T)  # a product with a transposed operand runs at half speed
+        return lambda b: rows @ (2 * (by_row @ b - y[:, None])), by_row @ rows
+    gram = rows @ rows.T
+    twice, cross = 2 * gram, 2 * (rows @ y)[:, None]
+    if coefficients > _UNROLLED:
+        return lambda b: twice @ b - cross, gram
+    return lambda b: sum((twice[:, j, None] * b[j] for j in range(coefficients)), -cross), gram
+
+
+def _per_point(optimizer: Any, step: Array, decay: Array) -> Any:
+    """The optimiser with a state of its own for each point."""
+    import optax
+
+    if optimizer is None:
+        return optax.sgd(lambda t: step / (1 + decay * t))  # elementwise, so points need no separating
+
+    def build(step: Array, decay: Array) -> Any:
+        return optimizer(lambda t: step / (1 + decay * t)) if callable(optimizer) else optimizer
+
+    init = jax.vmap(lambda b, *own: build(*own).init(b), -1, -1)
+    update = jax.vmap(lambda g, state, b, *own: build(*own).update(g, state, b), -1, -1)
+    return optax.GradientTransformation(
+        lambda b: init(b, step, decay), lambda g, state, params=None: update(g, state, params, step, decay)
+    )
+
+
+def _iterate(
+    gradient: Callable[[Array], Array], start: Array, optimizer: Any, shortest: Array, max_iter: Array
+) -> _State:
+    """Step each point until a step's squared length is at most `shortest`."""
+
+    def one_step(_: Array, state: _State) -> _State:
+        update, optimizer_state = optimizer.update(gradient(state.b), state.optimizer, state.b)
+        running = state.steps < max_iter
+        update = jnp.where(state.moving & running, update, 0)
+        length = (
+            sum(row * row for row in update) if len(update) <= _UNROLLED else (update * update).sum(axis=0)
+        )
+        moving = jnp.where(running, length > shortest, state.moving)
+        return _State(state.steps + 1, state.b + update, optimizer_state, moving)
+
+    return lax.while_loop(
+        lambda state: state.moving.any() & (state.steps < max_iter),
+        lambda state: lax.fori_loop(0, _STEPS_PER_CHECK, one_step, state),
+        _State(jnp.int32(0), start, optimizer.init(start), jnp.ones(shortest.shape, bool)),
+    )

@@ -1,0 +1,159 @@
+"""What all estimators share: scikit-learn's conventions over the protocol that `selection` drives."""
+
+from __future__ import annotations
+
+import copy
+import warnings
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils.validation import check_is_fitted, column_or_1d
+
+from jaxlasso.core.data import Columns, Data, Lanes
+from jaxlasso.core.errors import InputError, JaxlassoWarning
+from jaxlasso.core.fits import Fits, Status
+from jaxlasso.core.grid import Axes, Grid, Params
+from jaxlasso.core.metrics import Metric, mean_response
+from jaxlasso.models.ranges import Range
+from jaxlasso.selection.inputs import check_data, check_new_data, check_weight
+
+
+class Estimator(BaseEstimator):  # type: ignore[misc]
+    """A model gives its parameters, their `ranges`, `solve` and `_linear_predictor`.
+
+    `selection.protocol.Model` says what each of the other members means.
+    """
+
+    ranges: ClassVar[dict[str, Range]] = {}
+    outcome: ClassVar[str] = "number"
+    batched: ClassVar[tuple[str, ...]] = ()
+    penalty_axes: ClassVar[dict[str, int]] = {}
+    certified: ClassVar[bool] = True
+    has_criteria: ClassVar[bool] = False
+
+    @property
+    def accepts_nan(self) -> bool:
+        return getattr(self, "missing", None) == "mean"
+
+    def with_params(self, params: Params) -> Self:
+        own = self.get_params(deep=False)
+        return type(self)(**{name: copy.copy(value) for name, value in {**own, **params}.items()})
+
+    def check(self, axes: Axes) -> None:
+        for name, allowed in self.ranges.items():
+            for value in axes.get(name, [getattr(self, name)] if hasattr(self, name) else []):
+                if not allowed.holds(value):
+                    raise InputError(f"{name} must be {allowed.description}, not {value!r}.")
+
+    def make_grid(self, data: Data, row_sets: Lanes, axes: Axes | None) -> Grid:
+        return Grid.product(axes or {}, row_sets.size)
+
+    def refits_with_folds(self, data: Data) -> bool:
+        return False
+
+    def solve(self, data: Data, lanes: Lanes, grid: Grid, metric: Metric | None, keep: bool) -> Fits:
+        raise NotImplementedError
+
+    def fitted(self, data: Data, params: Params, state: dict[str, Any]) -> Self:
+        return self.with_params(params)._adopt(data, state)
+
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None, device: str = "auto"
+    ) -> Self:
+        """Fit one point on one row set, as a single lane of the engine."""
+        self.check({})
+        data = check_data(self, X, y if y is None else as_vector(y), offset, device)
+        lanes = Lanes(check_weight(sample_weight, len(data.X))[None], np.zeros(1, int))
+        fits = self.solve(data, lanes, Grid.product({}, 1), None, keep=True)
+        if fits.status[0, 0] == Status.DIVERGED:
+            bound = fits.measures.get("bound")
+            why = (
+                "it has no finite solution"
+                if bound is None
+                else f"the stability bound on the step is {bound[0, 0]:.3g}"
+            )
+            raise InputError(f"The fit diverged: {why}.")
+        if fits.status[0, 0] == Status.UNFINISHED and self.certified:
+            warnings.warn(
+                "The fit did not converge to its tolerance. A larger max_iter may help.", JaxlassoWarning, 2
+            )
+        assert fits.store is not None
+        return self._adopt(data, fits.store.state(0, 0))
+
+    def _adopt(self, data: Data, state: dict[str, Any]) -> Self:
+        for name in [name for name in vars(self) if name.endswith("_")]:
+            delattr(self, name)
+        self.n_features_in_, self.levels_ = data.columns.count, data.columns.levels
+        self.family_, self.uses_offset_ = data.family, data.offset is not None
+        if data.columns.names is not None:
+            self.feature_names_in_ = np.array(data.columns.names, object)
+        if data.classes is not None:
+            self.classes_ = data.classes
+        vars(self).update(state)
+        return self
+
+    @property
+    def _columns(self) -> Columns:
+        check_is_fitted(self)
+        names = getattr(self, "feature_names_in_", None)
+        return Columns(self.n_features_in_, None if names is None else tuple(names), self.levels_)
+
+    @property
+    def encoded_names_(self) -> list[str]:
+        """A name for each coefficient or importance. A text column has one for each level."""
+        return self._columns.encoded_names()
+
+    def _linear_predictor(self, X: np.ndarray) -> np.ndarray:
+        """(rows,), or (rows, classes) for more than two classes, from the fitted attributes."""
+        raise NotImplementedError
+
+    def _eta(self, X: Any, offset: Any) -> np.ndarray:
+        columns = self._columns
+        new = check_new_data(self, X, columns, self.family_, offset)
+        if self.uses_offset_ and new.offset is None:
+            raise InputError("This model was fitted with an offset, so predictions need one too.")
+        eta = self._linear_predictor(new.X)
+        return eta if new.offset is None else eta + new.offset
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.input_tags.allow_nan = self.accepts_nan
+        tags.target_tags.positive_only = self.outcome == "count"
+        return tags
+
+
+class Regressor(RegressorMixin, Estimator):  # type: ignore[misc]
+    def predict(self, X: Any, *, offset: Any = None) -> np.ndarray:
+        """The expected response. A data frame's columns are matched by name."""
+        eta = self._eta(X, offset)
+        return np.asarray(mean_response(self.family_, eta))
+
+
+class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
+    outcome = "class"
+
+    def decision_function(self, X: Any, *, offset: Any = None) -> np.ndarray:
+        """The log-odds of the second class or, for more classes, a score for each."""
+        return self._eta(X, offset)
+
+    def predict_proba(self, X: Any, *, offset: Any = None) -> np.ndarray:
+        """(rows, classes), in the order of `classes_`."""
+        eta = self._eta(X, offset)
+        return np.asarray(mean_response("multinomial", np.c_[0 * eta, eta] if eta.ndim == 1 else eta))
+
+    def predict(self, X: Any, *, offset: Any = None) -> np.ndarray:
+        """The likeliest class."""
+        likeliest = self.predict_proba(X, offset=offset).argmax(axis=1)
+        return np.asarray(self.classes_[likeliest])
+
+
+def as_vector(y: Any) -> np.ndarray:
+    """An estimator fits one response; the verbs take many."""
+    y = np.asarray(y)
+    if y.ndim == 2 and y.shape[1] > 1:
+        raise InputError(
+            f"y should be a 1d array, but has shape {y.shape}. fit_grid, tune and nested_cv take many."
+        )
+    return y if y.ndim == 1 else np.asarray(column_or_1d(y, warn=True))

@@ -1,0 +1,163 @@
+"""The lasso by subgradient descent."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxlasso.core.data import Data, Lanes
+from jaxlasso.core.errors import InputError
+from jaxlasso.core.fits import Fits, Status
+from jaxlasso.core.grid import Axes, Grid
+from jaxlasso.core.metrics import Metric
+from jaxlasso.engine import memory
+from jaxlasso.engine.launch import run
+from jaxlasso.engine.padding import bucket, compact, pad
+from jaxlasso.linear import subgradient
+from jaxlasso.models import linear, ranges
+from jaxlasso.models.base import Regressor
+
+_BLOCK = 32  # points in a lane: few enough that a batch of lanes stays in cache
+_LAM_SHARES = np.geomspace(0.3, 3e-4, 7)
+
+
+def _is_optimizer(value: Any) -> bool:
+    return value is None or callable(value) or (hasattr(value, "init") and hasattr(value, "update"))
+
+
+class SubgradientLasso(Regressor, linear.Linear):
+    """Minimises RSS + lam · Σ|b| on standardised columns by b ← b − step · (2 Zᵀ(Zb − y) + lam · sign b).
+
+    It gives no exact zeros and no certificate; `Lasso` gives both. The default grid is seven values of `lam`, from
+    0.3 to 3e-4 of the one that zeroes every coefficient.
+
+    step: stable only under 1 / (largest eigenvalue of ZᵀZ, ones included). None is 0.9 of each fit's own bound.
+    decay: step t is step / (1 + decay · t).
+    init: "zeros", with the intercept at the mean, or "normal", a draw from N(0, 1) by `random_state`.
+    tol: stop after a step no longer than tol · sd(y).
+    optimizer: a function such as `optax.adam`, which is given the step; or an Optax optimiser with its own step.
+    """
+
+    batched = ("step", "lam", "decay", "tol")
+    penalty_axes = {"lam": 1}  # noqa: RUF012
+    certified = False
+    ranges = linear.Linear.ranges | {
+        "step": ranges.POSITIVE.or_none(),
+        "lam": ranges.NON_NEGATIVE,
+        "decay": ranges.NON_NEGATIVE,
+        "init": ranges.one_of("zeros", "normal"),
+        "optimizer": ranges.Range(
+            "an Optax optimiser, a function that makes one from a step, or None", _is_optimizer
+        ),
+        "random_state": ranges.integer(0).or_none(),
+    }
+
+    def __init__(
+        self,
+        step: float | None = None,
+        lam: float = 1.0,
+        *,
+        decay: float = 0.0,
+        init: str = "zeros",
+        max_iter: int = 1000,
+        tol: float = 1e-6,
+        optimizer: Any = None,
+        standardize: bool = True,
+        fit_intercept: bool = True,
+        missing: str = "error",
+        random_state: int | None = 0,
+    ) -> None:
+        self.step, self.lam, self.decay, self.init = step, lam, decay, init
+        self.max_iter, self.tol, self.optimizer = max_iter, tol, optimizer
+        self.standardize, self.fit_intercept, self.missing = standardize, fit_intercept, missing
+        self.random_state = random_state
+
+    def check(self, axes: Axes) -> None:
+        super().check(axes)
+        if hasattr(self.optimizer, "update") and any(
+            len(axes.get(name, ())) > 1 for name in ("step", "decay")
+        ):
+            raise InputError(
+                "This optimizer has its own step, so a grid over step or decay would change nothing. "
+                "Pass the function that makes it, such as optax.adam."
+            )
+
+    def make_grid(self, data: Data, row_sets: Lanes, axes: Axes | None) -> Grid:
+        grid = Grid.product(axes or {}, row_sets.size)
+        if axes is not None:
+            return grid
+        found = linear.run_survey(data, row_sets.train, linear.responses(data)[row_sets.response], self.frame)
+        pull = np.abs(found.gradient) / np.where(found.scaling.unit > 0, found.scaling.unit, 1)
+        top = 2 * row_sets.train.sum(axis=1) * pull.max(axis=1)
+        return grid.with_automatic("lam", top[:, None, None] * _LAM_SHARES)
+
+    def refits_with_folds(self, data: Data) -> bool:
+        return (
+            True  # the bound falls as rows are added, so a point is eligible only if its refit is stable too
+        )
+
+    def solve(self, data: Data, lanes: Lanes, grid: Grid, metric: Metric | None, keep: bool) -> Fits:
+        table, p = linear.shared_table(data, self.fit_intercept), data.X.shape[1]
+        if keep:
+            memory.require(48 * lanes.size * grid.size * p, f"Keeping {lanes.size * grid.size:,} dense fits")
+        blocks = -(-grid.size // _BLOCK)
+        block = bucket(-(-grid.size // blocks)) if grid.size > 1 else 1
+        point = np.minimum(np.arange(blocks * block), grid.size - 1).reshape(blocks, block)
+        owner, point = np.repeat(np.arange(lanes.size), blocks)[:, None], np.tile(point, (lanes.size, 1))
+        rows = (compact(lanes.train), linear.test_rows(lanes, metric), lanes.response)
+        values = [grid.column(name, getattr(self, name)) for name in ("step", "lam", "decay")]
+        start = self._starts(lanes, grid, p)
+        if start is not None:
+            start = start[owner, point if start.shape[1] > 1 else [[0]]].swapaxes(1, 2)
+            start = pad(start, len(table.columns) + 1, axis=1)
+        batch = subgradient.Lane(
+            *jax.tree.map(lambda leaf: leaf[owner[:, 0]], rows),
+            *(column[owner, point] for column in (*values, self._tolerances(data, lanes, grid))),
+            start,  # type: ignore[call-arg]
+        )
+        out = run(
+            subgradient.descend,
+            subgradient.Shared(table, linear.responses(data), self.frame, np.int32(self.max_iter)),  # type: ignore[arg-type]
+            batch,
+            device=data.device,
+            lane_bytes=32 * len(table.columns) * (batch.train.weight.shape[1] + 2 * block),
+            lockstep=True,
+            optimizer=self.optimizer,
+            metric=metric,
+            keep=keep,
+            missing=data.has_missing,
+        )
+
+        def by_point(values: np.ndarray) -> np.ndarray:
+            return values.reshape(lanes.size, blocks * block, *values.shape[2:])[:, : grid.size]
+
+        status = by_point(out.status)
+        measures = {"bound": np.broadcast_to(out.bound[::blocks, None], status.shape)}
+        if out.loss is not None:
+            measures["loss"] = by_point(out.loss)
+        if not keep:
+            return Fits(status, measures)
+        kept = linear.kept_lanes(lanes)
+        fit = np.arange(status.size).reshape(status.shape)
+        store = linear.Coefficients.of(
+            [linear.Entries.of(by_point(out.coef)[kept, :, :p], fit[kept])],
+            by_point(out.intercept),
+            p,
+            out.fill[::blocks] if self.accepts_nan else None,
+            converged_=status == Status.CONVERGED,
+            bound_=measures["bound"],
+            n_iter_=by_point(np.repeat(out.steps[:, None], block, axis=1)),
+        )
+        return Fits(status, measures, store)
+
+    def _starts(self, lanes: Lanes, grid: Grid, features: int) -> np.ndarray | None:
+        """(lanes, points or 1, 1 + features). One draw serves every fit, so none depends on its place in a batch."""
+        if self.init == "zeros":
+            return None
+        draw = np.random.RandomState(self.random_state).randn(1 + features)
+        return np.broadcast_to(draw, (lanes.size, 1, len(draw)))
+
+    def _tolerances(self, data: Data, lanes: Lanes, grid: Grid) -> np.ndarray:
+        return grid.column("tol", self.tol)

@@ -1,0 +1,93 @@
+"""Results as plain text and as JSON-ready values."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+_MOST_COEFFICIENTS = 40
+
+
+def cell(value: Any) -> str:
+    if isinstance(value, float | np.floating):
+        return "-" if math.isnan(value) else f"{value:.0f}" if 1e4 <= abs(value) < 1e9 else f"{value:.4g}"
+    return str(value)
+
+
+def table(columns: Mapping[str, Sequence[Any]]) -> str:
+    """Aligned columns under their names: the first to the left, the others to the right."""
+    texts = [[name, *map(cell, values)] for name, values in columns.items()]
+    widths = [max(map(len, column)) for column in texts]
+    return "\n".join(
+        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])])
+        for row in zip(*texts, strict=True)
+    )
+
+
+def settings(params: Mapping[str, Any]) -> str:
+    return (
+        ", ".join(f"{name}={cell(value)}" for name, value in params.items()) or "the model's own parameters"
+    )
+
+
+def by_column(points: Sequence[Mapping[str, Any]]) -> dict[str, list[Any]]:
+    return {name: [point.get(name) for point in points] for name in points[0]}
+
+
+def effects(model: Any) -> dict[str, Any]:
+    """A fitted model's coefficients, or else its importances, by feature name."""
+    names = getattr(model, "encoded_names_", None)
+    if names is not None and hasattr(model, "coef_"):
+        coef = np.asarray(model.coef_).reshape(-1, len(names))
+        values = coef[0] if len(coef) == 1 else coef.T
+        return {"intercept": np.squeeze(model.intercept_)[()], "coef": dict(zip(names, values, strict=True))}
+    if names is not None and hasattr(model, "feature_importances_"):
+        return {"importance": dict(zip(names, model.feature_importances_, strict=True))}
+    return {}
+
+
+def effects_table(model: Any) -> str:
+    """The non-zero coefficients or importances, in the table's order, up to a screenful."""
+    found = effects(model)
+    if not found:
+        return ""
+    kind = "coef" if "coef" in found else "importance"
+    used = [(name, value) for name, value in found[kind].items() if np.any(value)]
+    rows = [("(intercept)", found["intercept"])] * (kind == "coef") + used[:_MOST_COEFFICIENTS]
+    values = np.array([value for _, value in rows]).reshape(len(rows), -1 if rows else 1).T
+    heads = (
+        ["coefficient" if kind == "coef" else kind] if len(values) == 1 else list(map(str, model.classes_))
+    )
+    text = table({"feature": [name for name, _ in rows], **dict(zip(heads, values, strict=True))})
+    more = f"; the first {_MOST_COEFFICIENTS} are shown" if len(used) > _MOST_COEFFICIENTS else ""
+    return f"{text}\n{len(used)} of {len(found[kind])} features are used{more}."
+
+
+def plain(value: Any) -> Any:
+    """Lists, dicts, numbers, text and None only. JSON has no NaN or infinity, so those become None."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {str(key): plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    if value is None or isinstance(value, int | str):
+        return value
+    if hasattr(value, "get_params"):
+        return plain({"name": type(value).__name__, "params": value.get_params(deep=False), **effects(value)})
+    return str(value)
+
+
+class Printable:
+    """A result whose table is also what a notebook or a prompt shows."""
+
+    def __repr__(self) -> str:
+        return str(self)
+
+    def _export(self, names: str) -> dict[str, Any]:
+        return {name: plain(getattr(self, name)) for name in names.split()}

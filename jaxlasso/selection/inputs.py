@@ -1,0 +1,170 @@
+"""Checks on what the verbs and the estimators are given."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from jaxlasso.core.data import Columns, Data
+from jaxlasso.core.errors import InputError
+from jaxlasso.core.grid import Axes
+from jaxlasso.engine.devices import resolve
+from jaxlasso.selection.features import LARGEST, check_values, encode
+from jaxlasso.selection.protocol import Model
+
+
+def as_model(model: Any) -> Model:
+    """One of our models as it is, or any other scikit-learn estimator behind the same protocol."""
+    if isinstance(model, type) or not hasattr(model, "get_params") or not hasattr(model, "fit"):
+        raise InputError(f"model must be an estimator such as jaxlasso.Lasso(), not {model!r}.")
+    if hasattr(model, "make_grid"):
+        return model  # type: ignore[no-any-return]
+    from jaxlasso.selection.foreign import Foreign
+
+    return Foreign(model)
+
+
+def check_data(model: Model, X: Any, y: Any, offset: Any = None, device: str = "auto") -> Data:
+    """A matrix `y` holds one response in each column."""
+    platform = resolve(device)
+    matrix, columns = encode(X)
+    has_missing = check_values(matrix, columns, model.accepts_nan)
+    if y is None:
+        raise InputError(f"{type(model).__name__} requires y to be passed, but the target y is None.")
+    target = np.asarray(y)
+    if target.ndim not in (1, 2) or not target.size:
+        raise InputError(
+            f"y must be a vector, or a matrix with a response in each column; its shape is {target.shape}."
+        )
+    _check_length(target, len(matrix), "y")
+    classes = None
+    if model.outcome == "class":
+        classes, target = _classes(target)
+    responses = np.ascontiguousarray(_numbers(target, "y").reshape(len(matrix), -1).T)
+    if model.outcome == "count" and (responses < 0).any():
+        row = np.argwhere(responses < 0)[0, 1]
+        raise InputError(f"y must hold counts, but is negative in row {row} (counting from 0).")
+    family = {"number": "gaussian", "count": "poisson"}.get(model.outcome, "binomial")
+    if classes is not None and len(classes) > 2:
+        family = "multinomial"
+    offset = _check_offset(offset, len(matrix), family)
+    return Data(matrix, responses, columns, family, classes, offset, has_missing, platform, X)
+
+
+def check_new_data(model: Model, X: Any, columns: Columns, family: str, offset: Any = None) -> Data:
+    """Rows to predict, in the columns that a model was fitted on."""
+    matrix, _ = encode(X, columns, type(model).__name__)
+    has_missing = check_values(matrix, columns, model.accepts_nan)
+    offset = _check_offset(offset, len(matrix), family)
+    return Data(matrix, np.empty((0, len(matrix))), columns, family, None, offset, has_missing, source=X)
+
+
+def check_weight(sample_weight: Any, rows: int, *, row_sets: bool = False) -> np.ndarray:
+    """Weights as (n,), or as (row sets, n) if those are allowed."""
+    weight = np.ones(rows) if sample_weight is None else _numbers(np.asarray(sample_weight), "sample_weight")
+    if weight.ndim == 0:
+        weight = np.full(rows, weight)
+    if weight.shape[-1] != rows or weight.ndim > 1 + row_sets or not weight.size:
+        raise InputError(f"sample_weight has shape {weight.shape}, but X has {rows} rows.")
+    if (weight < 0).any():
+        raise InputError(
+            f"sample_weight is negative in row {np.argwhere(weight < 0)[0, -1]} (counting from 0)."
+        )
+    if not weight.any(axis=-1).all():
+        which = f" in row set {weight.any(axis=-1).argmin()}" if weight.ndim == 2 else ""
+        raise InputError(f"Every sample weight is zero{which}: at least one must be non-zero.")
+    return np.atleast_2d(weight) if row_sets else weight
+
+
+def check_groups(groups: Any, rows: int) -> np.ndarray | None:
+    """Group labels of any type, as (n,) labels with none missing."""
+    if groups is None:
+        return None
+    labels = np.asarray(groups)
+    if labels.ndim != 1:
+        raise InputError(f"groups must be a vector; its shape is {labels.shape}.")
+    _check_length(labels, rows, "groups")
+    _check_present(labels, "groups")
+    return labels.astype(str) if labels.dtype == object else labels
+
+
+def check_axes(model: Model, grid: Any) -> Axes | None:
+    """The user's grid as lists of values, each in range for the model."""
+    if grid is not None and not isinstance(grid, Mapping):
+        raise InputError("grid must map parameter names to values, such as {'alpha': [1, 0.1]}.")
+    axes = {}
+    for name, values in (grid or {}).items():
+        if name not in (known := model.get_params()):
+            raise InputError(f"Unknown grid key {name!r}. The model's parameters are {', '.join(known)}.")
+        if hasattr(values, "tolist"):
+            values = values.tolist()
+        axes[name] = (
+            list(values) if isinstance(values, Iterable) and not isinstance(values, str) else [values]
+        )
+        if not axes[name]:
+            raise InputError(f"The grid has no values for {name!r}.")
+    model.check(axes)
+    return None if grid is None else axes
+
+
+def _check_offset(offset: Any, rows: int, family: str) -> np.ndarray | None:
+    if offset is None:
+        return None
+    if family == "multinomial":
+        raise InputError("offset does not apply to more than two classes.")
+    values = _numbers(np.asarray(offset), "offset")
+    if values.shape != (rows,):
+        raise InputError(f"offset has shape {values.shape}, but X has {rows} rows.")
+    return values
+
+
+def _check_length(values: np.ndarray, rows: int, name: str) -> None:
+    if len(values) != rows:
+        raise InputError(f"X has {rows} rows, but {name} has {len(values)}.")
+
+
+def _check_present(labels: np.ndarray, name: str) -> None:
+    if labels.dtype.kind in "fOM":
+        from pandas import isna
+
+        if (absent := isna(labels)).any():
+            raise InputError(f"{name} contains NaN in row {np.argwhere(absent)[0, 0]} (counting from 0).")
+
+
+def _numbers(values: np.ndarray, name: str) -> np.ndarray:
+    if values.dtype.kind in "cmM":
+        raise InputError(f"{'Complex' if values.dtype.kind == 'c' else 'Time'} data not supported in {name}.")
+    axis = -1 if name == "sample_weight" else 0
+    if values.dtype.kind not in "biuf":
+        _check_present(values, name)
+        for index, cell in np.ndenumerate(values):
+            try:
+                float(cell)
+            except (TypeError, ValueError):
+                place = f" in row {index[axis]} (counting from 0)" if index else ""
+                raise InputError(f"{name} must hold numbers, but has {str(cell)!r}{place}.") from None
+    numbers = values.astype(np.float64)
+    if (bad := ~(np.abs(numbers) <= LARGEST)).any():
+        value = numbers[bad][0]
+        what = (
+            "NaN" if np.isnan(value) else "infinity" if np.isinf(value) else f"{value:g}, past ±{LARGEST:g},"
+        )
+        raise InputError(
+            f"{name} contains {what} in row {np.argwhere(np.atleast_1d(bad))[0, axis]} (counting from 0)."
+        )
+    return numbers
+
+
+def _classes(target: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    _check_present(target, "y")
+    if target.dtype.kind in "fc" and (_numbers(target, "y") % 1).any() and len(np.unique(target)) > 2:
+        raise InputError("Unknown label type: continuous. A classifier needs class labels in y.")
+    try:
+        classes, codes = np.unique(target, return_inverse=True)
+    except TypeError:
+        raise InputError("y mixes labels of different types, such as numbers and text.") from None
+    if len(classes) < 2:
+        raise InputError(f"y has only one class, {classes.tolist()[0]!r}; a classifier needs two or more.")
+    return classes, codes.reshape(target.shape)

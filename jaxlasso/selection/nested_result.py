@@ -1,0 +1,221 @@
+"""The result of a nested cross-validation."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from jaxlasso.core.data import Data
+from jaxlasso.core.fits import Status
+from jaxlasso.core.grid import Params
+from jaxlasso.core.metrics import SCORES, Metric, mean_response
+from jaxlasso.selection import display, notes
+from jaxlasso.selection.criteria import Criterion, Rule
+from jaxlasso.selection.search import Refit, Search
+from jaxlasso.selection.splits import Split
+from jaxlasso.selection.tuning import Tuning
+
+_HEADLINE = {"gaussian": ("rmse", "r2"), "poisson": ("deviance", "rmse")}
+_LABELS = {"r2": "R²", "mse": "MSE", "rmse": "RMSE", "mae": "MAE", "auc": "AUC"}
+
+
+class NestedResult(display.Printable):
+    """Scores of the outer folds, the choice made in each, and the final model.
+
+    scores: for each score, its value in each outer fold.
+    pooled: each score over all out-of-fold predictions together. This is the estimate to report.
+    baseline: the same for a model that predicts each fold's training mean.
+    predictions: out of fold, in the rows' order; averaged over repeats, and NaN for a row never tested.
+        For classes they are probabilities.
+    inner_loss, converged, diverged, gap: (outer, inner, points); NaN or False past the end of a fold's grid.
+    """
+
+    def __init__(
+        self,
+        found: Search,
+        tasks: np.ndarray,
+        best: np.ndarray,
+        refits: list[Refit],
+        splits: list[Split],
+        weight: np.ndarray,
+        rule: Rule,
+        final: str | None,
+        metric: Metric,
+    ) -> None:
+        self._found, self._tasks, self._best, self._refits = found, tasks, best, refits
+        self._rule, self._metric = rule, metric
+        data, outer = found.data, tasks[: len(splits)]
+        self.device, self.family, self.classes = data.device, data.family, data.classes
+        self.rule, self.final, self.splits = str(rule), final, splits
+        self.scoring = self.rule if isinstance(rule, Criterion) else metric.name
+        self.y, self.sample_weight = data.y[found.row_sets.response[tasks[0]]], weight
+        self.best_index = best[: len(splits)]
+        self.best_params = [found.grid.point(task, point) for task, point in zip(outer, best, strict=False)]
+        self.final_params = found.grid.point(tasks[-1], best[-1]) if final else None
+        solved = (found.status[outer] != Status.ABSENT).any(axis=0)
+        own = (outer, slice(solved.any(axis=1).sum()), slice(np.flatnonzero(solved.any(axis=0))[-1] + 1))
+        self.inner_loss = found.measures["loss"][own]
+        self.gap = found.measures["gap"][own] if "gap" in found.measures else None
+        self.converged = found.status[own] == Status.CONVERGED
+        self.diverged = (found.status[own] == Status.DIVERGED) | found.refit_diverged[outer, None, own[2]]
+        self.bound = found.bound
+        # Predicted now: X belongs to the caller, who may change it later.
+        self._etas = [refit.predict(data, test) for refit, (_, test) in zip(refits, splits, strict=False)]
+        self._tested = np.concatenate([test for _, test in splits])
+
+    @cached_property
+    def scores(self) -> dict[str, np.ndarray]:
+        folds = [self._score(test, eta) for (_, test), eta in zip(self.splits, self._etas, strict=True)]
+        return {name: np.array(values) for name, values in display.by_column(folds).items()}
+
+    @cached_property
+    def pooled(self) -> dict[str, float]:
+        # Repeats are pooled rather than averaged first, which would score an ensemble that nobody gets.
+        return self._score(self._tested, np.concatenate(self._etas))
+
+    @cached_property
+    def baseline(self) -> dict[str, float]:
+        etas = [_null_eta(self._found.data, self.y, self.sample_weight, *split) for split in self.splits]
+        return self._score(self._tested, np.concatenate(etas))
+
+    @cached_property
+    def summary(self) -> dict[str, dict[str, float]]:
+        """Each score's mean and sd (divisor K − 1) over the outer folds in which it is defined."""
+        defined = {name: values[~np.isnan(values)] for name, values in self.scores.items()}
+        return {
+            name: {
+                "mean": float(values.mean()) if len(values) else np.nan,
+                "sd": float(values.std(ddof=1)) if len(values) > 1 else np.nan,
+            }
+            for name, values in defined.items()
+        }
+
+    @cached_property
+    def predictions(self) -> np.ndarray:
+        means = mean_response(self.family, np.concatenate(self._etas))
+        total = np.zeros((len(self.y), *means.shape[1:]))
+        np.add.at(total, self._tested, means)
+        times = np.bincount(self._tested, minlength=len(self.y))
+        return np.asarray((total.T / np.where(times, times, np.nan)).T)
+
+    @cached_property
+    def params(self) -> list[list[Params]]:
+        return [self._found.grid.params(task) for task in self._tasks[: len(self.splits)]]
+
+    @property
+    def feature_names(self) -> list[str]:
+        return self._found.data.columns.encoded_names()
+
+    @cached_property
+    def tunings(self) -> list[Tuning]:
+        """The tuning inside each outer fold."""
+        return [self._tuning(i) for i in range(len(self.splits))]
+
+    @cached_property
+    def final_tuning(self) -> Tuning | None:
+        """The tuning on all rows, where `final` is "tune"."""
+        return self._tuning(-1) if self.final == "tune" else None
+
+    @cached_property
+    def fold_models(self) -> list[Any]:
+        return [tuning.model for tuning in self.tunings]
+
+    @cached_property
+    def final_model(self) -> Any:
+        if self.final_params is None:
+            return None
+        return self._found.model.fitted(self._found.data, self.final_params, self._refits[-1].state())
+
+    @cached_property
+    def beats_mean(self) -> bool:
+        """Whether the pooled loss is under that of each fold's training mean, and of the tested rows' own mean."""
+        loss = Metric.named(self.family, None).name
+        own_mean = _null_eta(self._found.data, self.y, self.sample_weight, self._tested, self._tested)
+        return self.pooled[loss] < (1 - 1e-9) * min(
+            self.baseline[loss], self._score(self._tested, own_mean)[loss]
+        )
+
+    @cached_property
+    def notes(self) -> list[str]:
+        tuned = slice(len(self.splits) + (self.final == "tune"))
+        lost = "The model loses to predicting the mean: on new rows it does no better than ignoring every feature."
+        return [lost] * (not self.beats_mean) + notes.describe_choices(
+            self._found, self._tasks[tuned], self._best[tuned], self._refits
+        )
+
+    def _tuning(self, i: int) -> Tuning:
+        return Tuning(
+            self._found, self._tasks[i], int(self._best[i]), self._refits[i], self._rule, self._metric
+        )
+
+    def _score(self, rows: np.ndarray, eta: np.ndarray) -> dict[str, float]:
+        y, weight = self.y[rows], self.sample_weight[rows]
+        return {name: float(score(y, eta, weight)) for name, score in SCORES[self.family].items()}
+
+    def _table(self) -> dict[str, Any]:
+        mean = self._found.mean_and_error[0]
+        return {
+            "fold": np.arange(1, len(self.splits) + 1),
+            "rows": [len(test) for _, test in self.splits],
+            **display.by_column(self.best_params),
+            "inner_loss": mean[self._tasks[: len(self.splits)], self.best_index],
+            **self.scores,
+        }
+
+    def headline(self) -> dict[str, Any]:
+        return {
+            name: self.pooled[name] for name in _HEADLINE.get(self.family, ("auc", "accuracy", "deviance"))
+        }
+
+    def to_frame(self) -> Any:
+        """One row for each outer fold."""
+        import pandas as pd
+
+        return pd.DataFrame(self._table())
+
+    def to_dict(self) -> dict[str, Any]:
+        return self._export(
+            "device family classes rule scoring final pooled baseline beats_mean scores summary best_params "
+            "final_params final_model feature_names predictions params inner_loss converged diverged bound notes"
+        )
+
+    def __str__(self) -> str:
+        model = getattr(self._found.model, "estimator", self._found.model)
+        summary = {
+            "score": list(self.scores),
+            "pooled": list(self.pooled.values()),
+            "fold mean": [entry["mean"] for entry in self.summary.values()],
+            "fold sd": [entry["sd"] for entry in self.summary.values()],
+            "predict the mean": list(self.baseline.values()),
+        }
+        headline = ", ".join(f"{_LABELS.get(k, k)} {display.cell(v)}" for k, v in self.headline().items())
+        parts = [
+            f"Nested CV of {type(model).__name__}: {len(self.splits)} outer folds, rule {self.rule}, on {self.device}",
+            display.table(self._table()),
+            display.table(summary),
+            f"Pooled out-of-fold {headline}",
+        ]
+        if self.final_params is not None:
+            how = "tuned on all rows" if self.final == "tune" else "the point chosen most often"
+            parts += [f"Final model ({how}): {display.settings(self.final_params)}"]
+            parts += [display.effects_table(self.final_model)]
+        return "\n\n".join(filter(None, [*parts, "\n".join(f"Note: {note}" for note in self.notes)]))
+
+
+def _null_eta(
+    data: Data, y: np.ndarray, weight: np.ndarray, train: np.ndarray, test: np.ndarray
+) -> np.ndarray:
+    """The linear predictor on the test rows of a model with an intercept alone."""
+    offset = np.zeros(len(y)) if data.offset is None else data.offset
+    y, weight = y[train], weight[train] / weight[train].sum()
+    if data.family == "gaussian":
+        return np.asarray(offset[test] + weight @ (y - offset[train]))
+    if data.family == "poisson":
+        return np.asarray(offset[test] + np.log(max(weight @ y, 1e-300) / (weight @ np.exp(offset[train]))))
+    assert data.classes is not None
+    log_share = np.log(np.maximum(np.bincount(y.astype(int), weight, len(data.classes)), 1e-9))
+    if data.family == "binomial":
+        return np.asarray(offset[test] - weight @ offset[train] + log_share[1] - log_share[0])
+    return np.tile(log_share, (len(test), 1))

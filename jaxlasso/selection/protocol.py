@@ -1,0 +1,62 @@
+"""All that `selection` knows about a model."""
+
+from __future__ import annotations
+
+from typing import Any, Protocol, runtime_checkable
+
+from jaxlasso.core.data import Data, Lanes
+from jaxlasso.core.fits import Fits
+from jaxlasso.core.grid import Axes, Grid, Params
+from jaxlasso.core.metrics import Metric
+
+
+@runtime_checkable
+class Model(Protocol):
+    """`models.base.Estimator` implements all of this but `solve`."""
+
+    @property
+    def outcome(self) -> str:
+        """What y holds: "number", "count" or "class"."""
+
+    @property
+    def accepts_nan(self) -> bool: ...
+
+    @property
+    def batched(self) -> tuple[str, ...]:
+        """The parameters that `solve` reads from its grid. Any other axis takes one `solve` per value."""
+
+    @property
+    def penalty_axes(self) -> dict[str, int]:
+        """Axes that the 1se rule may move along, by preference, with +1 where a larger value is simpler."""
+
+    @property
+    def certified(self) -> bool:
+        """Whether a fit is expected to reach its tolerance, so that missing it deserves a warning."""
+
+    @property
+    def has_criteria(self) -> bool:
+        """Whether `solve` measures the `size` and `deviance` that information criteria need."""
+
+    def get_params(self, deep: bool = True) -> Params: ...
+
+    def with_params(self, params: Params) -> Model:
+        """An unfitted copy with these parameters changed."""
+
+    def check(self, axes: Axes) -> None:
+        """Refuse parameters, or values on the axes, that are out of range."""
+
+    def make_grid(self, data: Data, row_sets: Lanes, axes: Axes | None) -> Grid:
+        """The grid for each row set. What the user left out comes from that row set's rows alone."""
+
+    def refits_with_folds(self, data: Data) -> bool:
+        """Whether to refit every point in the launch that scores the folds, rather than the chosen one later."""
+
+    def solve(self, data: Data, lanes: Lanes, grid: Grid, metric: Metric | None, keep: bool) -> Fits:
+        """Fit every lane at every point of its grid.
+
+        With a `metric`, measure its `loss` on the lanes' test rows. With `keep`, return a store of the fitted
+        parameters, which need only hold the lanes that have no test rows.
+        """
+
+    def fitted(self, data: Data, params: Params, state: dict[str, Any]) -> Any:
+        """The estimator for one point, with a store's `state` as its fitted attributes."""

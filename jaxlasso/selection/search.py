@@ -1,0 +1,211 @@
+"""Many tunings at once: the step that `tune` takes once and `nested_cv` takes for every outer fold."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxlasso.core.data import Data, Lanes
+from jaxlasso.core.errors import InputError
+from jaxlasso.core.fits import Fits, Status
+from jaxlasso.core.grid import Axes, Grid
+from jaxlasso.core.metrics import Metric
+from jaxlasso.selection import rules
+from jaxlasso.selection.criteria import Criterion, Rule, check_sample_size
+from jaxlasso.selection.protocol import Model
+from jaxlasso.selection.solving import solve
+from jaxlasso.selection.splits import Split, as_weights
+
+
+class Task(NamedTuple):
+    """One tuning: its rows, its response, and the folds of those rows. With no folds it is only refitted."""
+
+    rows: np.ndarray
+    response: int
+    folds: list[Split]
+
+
+class Refit(NamedTuple):
+    """Where to find one fit on all of a task's rows."""
+
+    fits: Fits
+    lane: int
+    point: int
+
+    @property
+    def status(self) -> int:
+        return int(self.fits.status[self.lane, self.point])
+
+    def predict(self, data: Data, rows: np.ndarray) -> np.ndarray:
+        assert self.fits.store is not None
+        eta = self.fits.store.predict(data, rows, self.lane)[self.point]
+        return np.asarray(eta if data.offset is None else eta + data.offset[rows])
+
+    def state(self) -> dict[str, Any]:
+        assert self.fits.store is not None
+        return self.fits.store.state(self.lane, self.point)
+
+
+@dataclass(frozen=True)
+class Search:
+    """Every task scored at every point. Arrays are (tasks, folds, points); a criterion counts as one fold."""
+
+    model: Model
+    data: Data
+    row_sets: Lanes
+    grid: Grid
+    status: np.ndarray
+    measures: dict[str, np.ndarray]
+    # Where every point was refitted along with the folds: those fits, and each task's lane among them.
+    along: tuple[Fits, np.ndarray] | None
+
+    @cached_property
+    def refit_diverged(self) -> np.ndarray:
+        if self.along is None:
+            return np.zeros((self.grid.lanes, self.grid.size), bool)
+        return np.asarray(self.along[0].status[self.along[1]] == Status.DIVERGED)
+
+    @cached_property
+    def mean_and_error(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each point's mean loss, infinite unless its folds and its refit are all stable, and its standard error."""
+        mean, error = rules.mean_loss(self.measures["loss"], self.status)
+        return np.where(self.refit_diverged, np.inf, mean), error
+
+    def choose(self, rule: Rule) -> np.ndarray:
+        mean, error = self.mean_and_error
+        if rule == "1se":
+            return rules.one_standard_error(mean, error, self.grid, self.model.penalty_axes)
+        return rules.least(mean)
+
+    def refit(self, tasks: np.ndarray, points: np.ndarray) -> list[Refit]:
+        """The fits at these points, each on all rows of its task."""
+        if self.along is not None:
+            fits, lanes = self.along
+            return [Refit(fits, int(lanes[t]), int(point)) for t, point in zip(tasks, points, strict=True)]
+        grid = self.grid.take(tasks).pick(points)
+        fits = solve(self.model, self.data, self.row_sets.take(tasks), grid, None, keep=True)
+        return [Refit(fits, lane, 0) for lane in range(len(tasks))]
+
+    def require_a_point(self, tasks: np.ndarray) -> None:
+        """Say why, if one of these tasks has no point that can be chosen."""
+        for task in tasks[~np.isfinite(self.mean_and_error[0][tasks]).any(axis=1)]:
+            if (self.status[task] == Status.DIVERGED).any() or self.refit_diverged[task].any():
+                raise InputError(
+                    "Every point of the grid diverged, in a fold or in the refit." + self.why_diverged()
+                )
+            if np.isnan(self.measures["loss"][task]).all():
+                raise InputError(
+                    "The scoring is undefined in every validation fold. Use larger folds or another scoring."
+                )
+            raise InputError(
+                "No point of the grid can be chosen: every fit has an infinite loss or, under an information "
+                "criterion, more slopes than half the rows. Add stronger penalties to the grid."
+            )
+
+    @cached_property
+    def bound(self) -> float | None:
+        """The largest step that is stable in every fold and refit, for a model that has one."""
+        if self.along is None or "bound" not in self.along[0].measures:
+            return None
+        return float(np.nanmin(self.along[0].measures["bound"]))
+
+    def why_diverged(self) -> str:
+        return "" if self.bound is None else f" The stability bound on the step is {self.bound:.3g}."
+
+
+def search(
+    model: Model,
+    data: Data,
+    weight: np.ndarray,
+    tasks: list[Task],
+    axes: Axes | None,
+    rule: Rule,
+    metric: Metric,
+) -> Search:
+    row_sets = Lanes(
+        as_weights([task.rows for task in tasks], weight), np.array([task.response for task in tasks])
+    )
+    _require_weight(row_sets.train)
+    deep = model.make_grid(data, row_sets, axes)
+    grid, shown = deep.to_depth(0)
+    if isinstance(rule, Criterion):
+        return _by_criterion(model, data, row_sets, grid, rule)
+    along = model.refits_with_folds(data)
+    found = _by_folds(model, data, weight, tasks, row_sets, grid, metric, along)
+    if deep.depth is None:
+        return found
+    mean = np.full((deep.lanes, deep.size), np.inf)
+    mean[:, shown] = found.mean_and_error[0]
+    level = np.zeros(deep.lanes, int)
+    if not (deeper := np.flatnonzero(rules.wants_another_decade(mean, deep, level))).size:
+        return found
+    # One more launch solves all further decades; each task then keeps those that it would have asked for.
+    rest = [tasks[t] for t in deeper]
+    more = _by_folds(model, data, weight, rest, row_sets.take(deeper), deep.take(deeper), metric, along=False)
+    mean[deeper] = more.mean_and_error[0]
+    while (grows := rules.wants_another_decade(mean, deep, level)).any():
+        level += grows
+    grid, kept = deep.to_depth(level)
+
+    def merged(first: np.ndarray, second: np.ndarray, fill: Any) -> np.ndarray:
+        whole = np.full((*first.shape[:2], deep.size), fill, first.dtype)
+        whole[:, :, shown] = first
+        whole[deeper, : second.shape[1]] = second
+        return np.where(grid.present[:, None], whole[:, :, kept], fill)
+
+    measures = {name: merged(values, more.measures[name], np.nan) for name, values in found.measures.items()}
+    status = merged(found.status, more.status, np.int8(Status.ABSENT))
+    return replace(found, grid=grid, status=status, measures=measures, along=None)
+
+
+def _require_weight(train: np.ndarray) -> None:
+    if not train.any(axis=1).all():
+        raise InputError("A fold has no training rows with a non-zero sample weight.")
+
+
+def _by_folds(
+    model: Model,
+    data: Data,
+    weight: np.ndarray,
+    tasks: list[Task],
+    row_sets: Lanes,
+    grid: Grid,
+    metric: Metric,
+    along: bool,
+) -> Search:
+    """Each task's lanes are its folds, then its refit if that runs `along` with them."""
+    nothing = np.empty(0, int)
+    splits = [split for task in tasks for split in task.folds + [(task.rows, nothing)] * along]
+    counts = np.array([len(task.folds) for task in tasks])
+    first = np.cumsum(counts + along) - (counts + along)
+    owner = np.repeat(np.arange(len(tasks)), counts + along)
+    train, test = (as_weights(list(side), weight) for side in zip(*splits, strict=True))
+    _require_weight(train)
+    fits = solve(
+        model, data, Lanes(train, row_sets.response[owner], test), grid.take(owner), metric, keep=along
+    )
+    fold = np.arange(counts.max())
+    lane = np.minimum(first[:, None] + fold, len(owner) - 1)
+    status = np.where((fold < counts[:, None])[:, :, None], fits.status[lane], np.int8(Status.ABSENT))
+    measures = {name: np.where(status == Status.ABSENT, np.nan, m[lane]) for name, m in fits.measures.items()}
+    measures["loss"][status == Status.DIVERGED] = np.inf
+    return Search(model, data, row_sets, grid, status, measures, (fits, first + counts) if along else None)
+
+
+def _by_criterion(model: Model, data: Data, row_sets: Lanes, grid: Grid, criterion: Criterion) -> Search:
+    if not model.has_criteria:
+        raise InputError(
+            f"{criterion} does not apply to this model, which has no count of slopes. Use min or 1se."
+        )
+    check_sample_size(row_sets.train, str(criterion))
+    fits = solve(model, data, row_sets, grid, None, keep=True)
+    m, p = row_sets.train.sum(axis=1, keepdims=True), data.width(row_sets.train)[:, None]
+    value = criterion(data.family, fits.measures["deviance"], fits.measures["size"], m, p)
+    measures = {**fits.measures, "loss": np.where(grid.present, value, np.nan)}
+    one_fold = {name: values[:, None] for name, values in measures.items()}
+    return Search(
+        model, data, row_sets, grid, fits.status[:, None], one_fold, (fits, np.arange(row_sets.size))
+    )

@@ -1,0 +1,144 @@
+"""`tune`: choose a grid point, and refit it on all rows."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from jaxlasso.core.fits import Status
+from jaxlasso.core.grid import Params
+from jaxlasso.core.metrics import Metric
+from jaxlasso.selection import display, notes
+from jaxlasso.selection.criteria import Criterion, Rule, check_rule
+from jaxlasso.selection.inputs import as_model, check_axes, check_data, check_groups, check_weight
+from jaxlasso.selection.responses import per_response
+from jaxlasso.selection.search import Refit, Search, Task, search
+from jaxlasso.selection.splits import make_splits, reusable
+
+
+class Tuning(display.Printable):
+    """`loss`, `converged`, `diverged` and `gap` are (folds, points). Under a criterion, `loss` is its one row."""
+
+    def __init__(self, found: Search, task: int, best: int, refit: Refit, rule: Rule, metric: Metric) -> None:
+        self._found, self._task, self._refit = found, task, refit
+        self.device, self.rule = found.data.device, str(rule)
+        self.scoring = self.rule if isinstance(rule, Criterion) else metric.name
+        self.best_index = best
+        self.best_params = found.grid.point(task, best)
+        solved = found.status[task] != Status.ABSENT
+        own = (task, slice(solved.any(axis=1).sum()), slice(np.flatnonzero(solved.any(axis=0))[-1] + 1))
+        self.loss = found.measures["loss"][own]
+        self.gap = found.measures["gap"][own] if "gap" in found.measures else None
+        self.size = found.measures["size"][own] if "size" in found.measures else None
+        self.converged = found.status[own] == Status.CONVERGED
+        self.diverged = (found.status[own] == Status.DIVERGED) | found.refit_diverged[task, own[2]]
+        self.mean_loss, self.standard_error = (values[task, own[2]] for values in found.mean_and_error)
+        self.bound = found.bound
+
+    @cached_property
+    def params(self) -> list[Params]:
+        return self._found.grid.params(self._task)
+
+    @cached_property
+    def model(self) -> Any:
+        """The chosen point, fitted on all rows."""
+        return self._found.model.fitted(self._found.data, self.best_params, self._refit.state())
+
+    @cached_property
+    def notes(self) -> list[str]:
+        return notes.describe_choices(
+            self._found, np.array([self._task]), np.array([self.best_index]), [self._refit]
+        )
+
+    def under(self, rule: str) -> Tuning:
+        """The same losses under "min" or "1se", at the cost of one refit."""
+        if rule not in ("min", "1se") or self.rule not in ("min", "1se"):
+            raise ValueError("Only the rules min and 1se share their losses.")
+        tasks = np.array([self._task])
+        best = self._found.choose(rule)[tasks]
+        metric = Metric(self._found.data.family, self.scoring)
+        return Tuning(self._found, self._task, int(best[0]), self._found.refit(tasks, best)[0], rule, metric)
+
+    def _table(self) -> dict[str, Any]:
+        return {
+            **display.by_column(self.params),
+            "mean_loss": self.mean_loss,
+            "standard_error": self.standard_error,
+            "converged": self.converged.all(axis=0),
+            "diverged": self.diverged.any(axis=0),
+            "chosen": np.arange(len(self.params)) == self.best_index,
+        }
+
+    def headline(self) -> dict[str, Any]:
+        return {**self.best_params, "mean_loss": self.mean_loss[self.best_index]}
+
+    def to_frame(self) -> Any:
+        """One row for each point."""
+        import pandas as pd
+
+        return pd.DataFrame(self._table())
+
+    def to_dict(self) -> dict[str, Any]:
+        return self._export(
+            "device rule scoring params loss mean_loss standard_error converged diverged bound "
+            "best_index best_params model notes"
+        )
+
+    def __str__(self) -> str:
+        shown = np.unique([*np.linspace(0, len(self.params) - 1, 28).astype(int), self.best_index])
+        parts = [
+            f"Tuning of {len(self.params)} points by {self.scoring}, rule {self.rule}, on {self.device}",
+            display.table({name: [values[i] for i in shown] for name, values in self._table().items()}),
+            f"Chosen: {display.settings(self.best_params)}",
+            display.effects_table(self.model),
+            "\n".join(f"Note: {note}" for note in self.notes),
+        ]
+        return "\n\n".join(filter(None, parts))
+
+
+def tune(
+    model: Any,
+    X: Any,
+    y: Any,
+    grid: Any = None,
+    cv: Any = 5,
+    rule: Any = "min",
+    groups: Any = None,
+    sample_weight: Any = None,
+    seed: int = 0,
+    *,
+    scoring: str | None = None,
+    offset: Any = None,
+    device: str = "auto",
+) -> Any:
+    """Choose a point of `grid` by `rule` and refit it. Returns a `Tuning`, one per column of a matrix `y`.
+
+    The least loss is an optimistic estimate of the chosen model's error; `nested_cv` gives an honest one.
+    """
+    model, rule, cv = as_model(model), check_rule(rule), reusable(cv)
+    axes = check_axes(model, grid)
+    data = check_data(model, X, y, offset, device)
+    metric, rows = Metric.named(data.family, scoring), np.arange(len(data.X))
+    weight, groups = check_weight(sample_weight, len(rows)), check_groups(groups, len(rows))
+    tasks: list[Task] = []
+    for response in range(len(data.y)):
+        if tasks and data.classes is None:
+            folds = tasks[0].folds
+        else:
+            folds = (
+                []
+                if isinstance(rule, Criterion)
+                else make_splits(cv, "cv", data, response, rows, groups, seed)
+            )
+        tasks.append(Task(rows, response, folds))
+    found = search(model, data, weight, tasks, axes, rule, metric)
+    each = np.arange(len(tasks))
+    found.require_a_point(each)
+    best = found.choose(rule)
+    refits = found.refit(each, best)
+    notes.check_outcome(found, refits)
+    return per_response(
+        [Tuning(found, t, int(best[t]), refits[t], rule, metric) for t in range(len(tasks))], y
+    )
