@@ -9,7 +9,7 @@ from jaxtyping import Array, Bool, Float, Int, UInt32
 
 from jaxlasso.trees import binned, exact, growth
 from jaxlasso.trees.growth import Sample, Tree
-from jaxlasso.trees.ranks import Table, partition, take
+from jaxlasso.trees.ranks import Table, partition, rank_of, take
 from jaxlasso.trees.splits import Settings, Sums
 
 Loss = Literal["squared", "logistic", "softmax"]
@@ -54,12 +54,15 @@ def boost(table: Table, lane: Lane, *, plan: Plan) -> Boosted:
     table = Table(values, partition(keys, ~active)[:, : plan.rows])
     bins = binned.cut(table, lane.weight) if plan.binned else None
     outputs, settings = len(lane.target), lane.settings
+    # A column that is constant in the lane, such as a level that it lacks, is not one of its columns.
+    lowest, highest = (rank_of(table.keys[:, at], len(active)) for at in (0, active.sum() - 1))
+    varies = (lane.columns >= 0) & (lowest < highest)
 
     def one_round(number: Array, state: tuple[Array, Tree | None]) -> tuple[Array, Tree | None]:
         added, trees = state
-        rows, columns, ordered = active, lane.columns >= 0, table
+        rows, columns, ordered = active, varies, table
         if plan.sampled:
-            rows, columns = _draw(lane, number)
+            rows, columns = _draw(lane, varies, number)
             ordered = Table(values, partition(table.keys, ~rows))
 
         def one_tree(unit: Sums) -> tuple[Tree, Array]:
@@ -104,9 +107,11 @@ def _derivatives(loss: Loss, lane: Lane, added: Float[Array, "outputs rows"]) ->
     return Sums(chance - lane.target, jnp.maximum(curvature, 1e-16))
 
 
-def _draw(lane: Lane, number: Array) -> tuple[Bool[Array, " rows"], Bool[Array, " columns"]]:
+def _draw(
+    lane: Lane, real: Bool[Array, " columns"], number: Array
+) -> tuple[Bool[Array, " rows"], Bool[Array, " columns"]]:
     """A round's rows, each with chance `subsample`, and max(1, ⌊colsample_bytree · columns⌋) columns."""
-    active, real = lane.weight > 0, lane.columns >= 0
+    active = lane.weight > 0
     key = jax.random.fold_in(jax.random.key(lane.seed, impl="threefry2x32"), number)
 
     def uniform(stream: int, present: Array) -> Array:

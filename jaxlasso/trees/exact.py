@@ -88,7 +88,7 @@ def _search(
     else:
         missing_left = splits.left_is_heavier(h_left, total.h)
     gain = splits.gain_over(best, total, scale, settings)
-    return Splits(column, splits.midway(value_at(position), above), missing_left, gain)
+    return Splits(column, stored(splits.midway(value_at(position), above)), missing_left, gain)
 
 
 def _left_sums(

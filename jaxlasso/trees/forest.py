@@ -48,7 +48,6 @@ class Forest(NamedTuple):
             total[:, :, start : start + step] = sums[stages]
         return total
 
-    def importances(self, columns: int) -> NDArray:
-        """Each column's share of the total gain; all 0 if no tree has a split."""
-        gain = np.bincount(self.column.ravel(), self.gain.ravel(), columns)
-        return gain / gain.sum() if gain.any() else np.zeros(columns)
+    def gain_by_column(self, columns: int) -> NDArray:
+        """The total gain of each column's splits."""
+        return np.bincount(self.column.ravel(), self.gain.ravel(), columns).astype(float)

@@ -66,19 +66,20 @@ def record(splits: Splits, found: Splits) -> Splits:
 def prune(splits: Splits, node: Int[Array, " rows"], gamma: Array) -> tuple[Splits, Int[Array, " rows"]]:
     """Undo, from the leaves up, the splits that gain less than `gamma` and lead to none that gains more."""
     size = len(splits.gain)
+    levels = jnp.where(gamma > 0, size.bit_length() - 1, 0)
 
     def lift(_: Array, best: Array) -> Array:
         children = jnp.pad(best.reshape(-1, 2).max(axis=1), (0, size // 2))
         return jnp.maximum(splits.gain, children)
 
-    best = lax.fori_loop(0, size.bit_length() - 2, lift, splits.gain)
+    best = lax.fori_loop(0, levels - 1, lift, splits.gain)
     kept = (splits.gain > 0) & (best >= gamma)
 
     def climb(_: Array, node: Array) -> Array:
         return jnp.where((node > 1) & ~take(kept, node >> 1), node >> 1, node)
 
     splits = Splits(*(jnp.where(kept, field, jnp.zeros_like(field)) for field in splits))
-    return splits, lax.fori_loop(0, size.bit_length() - 1, climb, node)
+    return splits, lax.fori_loop(0, levels, climb, node)
 
 
 def finish(

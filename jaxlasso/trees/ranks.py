@@ -14,6 +14,7 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
 BLOCK = 16
+_SMALL_PRODUCT = 4096  # under this many terms, calling a matrix product costs more than doing the sums
 
 
 class Table(NamedTuple):
@@ -67,13 +68,20 @@ def stored(array: Array) -> Array:
     division in the index of a loop that would otherwise use vector instructions. It drops
     `optimization_barrier` before fusing, but never fuses through a scatter, even one that writes nothing.
     """
-    outside = tuple(np.full(2, size, np.int32) for size in array.shape)
-    return array.at[outside].set(np.zeros((), array.dtype), mode="drop", wrap_negative_indices=False)
+    # Distinct numbers stay constants; equal ones would be broadcast again on every call.
+    outside = np.add.outer([0, 1], array.shape).astype(np.int32)
+    axes = tuple(range(array.ndim))
+    nothing = np.array([0, 1], array.dtype)
+    return lax.scatter(array, outside, nothing, lax.ScatterDimensionNumbers((), axes, axes), mode="drop")
 
 
 def prefix_sum(terms: Float[Array, "columns rows"]) -> Float[Array, "columns rows"]:
     """Running sums along each column, as products with small triangles: several times `cumsum`'s speed."""
     columns, rows = terms.shape
+    if columns * rows * rows < _SMALL_PRODUCT:
+        return jnp.where(np.tri(rows, dtype=bool).T[:, None], terms.T[:, :, None], 0).sum(
+            axis=0, dtype=terms.dtype
+        )
     if rows <= 3 * BLOCK:
         return jnp.matmul(terms, np.tri(rows, dtype=terms.dtype).T, precision=lax.Precision.HIGHEST)
     blocks = -(-rows // BLOCK)
