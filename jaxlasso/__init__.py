@@ -20,6 +20,7 @@ _EXPORTS = {
     "models.subgradient": "SubgradientLasso",
     "models.elastic_net": "Lasso ElasticNet",
     "models.ridge": "Ridge",
+    "io.model_file": "save load",
     "studies.prostate": "load_prostate prostate_study",
     "models.boosted_trees": "BoostedTrees BoostedTreesClassifier",
 }

@@ -85,6 +85,7 @@ class Dataset:
     splits: list[Split] | None
     unpenalized: list[str]
     summary: Summary
+    layout: dict[str, Any]  # what a model file keeps about the table, for reading new rows like it
 
 
 def read_dataset(path: str | os.PathLike[str], roles: Roles, options: FileOptions | None = None) -> Dataset:
@@ -133,6 +134,13 @@ def read_dataset(path: str | os.PathLike[str], roles: Roles, options: FileOption
         splits=_splits(table, roles, taken),
         unpenalized=[table.names[j] for j in select.many(roles.unpenalized, "--unpenalized")],
         summary=summary,
+        layout={
+            "target": summary.roles["target"],
+            "offset": summary.roles.get("offset"),
+            "identifiers": [name for name, why in left_out.items() if why in ("identifier", "row number")],
+            "columns": len(table.names),
+            "by_position": not table.has_header,
+        },
     )
 
 

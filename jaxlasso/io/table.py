@@ -3,7 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -34,6 +34,7 @@ class Table:
     text: Callable[[int], NDArray[np.object_]]  # a column's cells as they were typed
     source: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    has_header: bool = True
 
     def cell(self, row: int, column: int) -> str:
         """Where a cell is and what it holds, for messages."""
@@ -42,11 +43,8 @@ class Table:
         return f"{self.path.name}, row {self.rows[row]}, column '{self.names[column]}' {holds}"
 
     def take(self, keep: NDArray[np.bool_]) -> "Table":
-        return Table(
-            *(self.path, self.names, self.unnamed, self.positions),
-            *(self.rows[keep], self.numbers[keep], self.word[keep], self.ambiguous[keep]),
-            *(lambda j: self.text(j)[keep], self.source, self.notes),
-        )
+        rows = {name: getattr(self, name)[keep] for name in ("rows", "numbers", "word", "ambiguous")}
+        return replace(self, text=lambda j: self.text(j)[keep], **rows)
 
 
 def read_table(path: str | os.PathLike[str], options: FileOptions | None = None) -> Table:
@@ -62,7 +60,8 @@ def read_table(path: str | os.PathLike[str], options: FileOptions | None = None)
         if suffix in (".parquet", ".pq"):
             return _from_frame(path, _read_parquet(path), options)
         if suffix in (".npy", ".npz"):
-            return _from_frame(path, _read_numpy(path), options)
+            table = _from_frame(path, _read_numpy(path), options)
+            return replace(table, has_header=table.names[0] not in ("column", "column_1"))
         cells = read_workbook(path, options) if suffix in WORKBOOKS else read_text(path, options)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror or error}.") from None
@@ -91,6 +90,7 @@ def _from_cells(path: Path, cells: Cells, options: FileOptions) -> Table:
         text=lambda j: cells.take(layout.rows, columns[j]),
         source=cells.source | ({"decimal": "comma"} if parsed.decimal_comma else {}),
         notes=layout.notes,
+        has_header=layout.has_header,
     )
 
 

@@ -1,0 +1,51 @@
+"""The models that the rules min and 1se choose from one tuning, side by side."""
+
+from typing import Any
+
+import numpy as np
+
+from jaxlasso.selection import display
+
+_MOST_FEATURES = 20
+
+
+class BothRules:
+    def __init__(self, tuning: Any) -> None:
+        self.tunings = {
+            rule: tuning if rule == tuning.rule else tuning.under(rule) for rule in ("min", "1se")
+        }
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            rule: display.plain(
+                {"best_params": t.best_params, "mean_loss": t.mean_loss[t.best_index], "model": t.model}
+            )
+            for rule, t in self.tunings.items()
+        }
+
+    def __str__(self) -> str:
+        least, simplest = self.tunings.values()
+        if least.best_index == simplest.best_index:
+            return "The rules min and 1se choose the same model."
+        effects = {rule: display.effects(tuning.model) for rule, tuning in self.tunings.items()}
+        sizes = {rule: found.get("coef") or found.get("importance", {}) for rule, found in effects.items()}
+        used = {rule: [name for name, size in found.items() if np.any(size)] for rule, found in sizes.items()}
+        # Several classes have a coefficient each, which is too much for one cell.
+        names = [
+            name for name in dict.fromkeys(used["1se"] + used["min"]) if np.ndim(sizes["min"][name]) == 0
+        ]
+        shown = names[:_MOST_FEATURES]
+        columns = {"rule": [*least.best_params, f"tuning loss ({least.scoring})", "features used", *shown]}
+        for rule, tuning in self.tunings.items():
+            head = [*tuning.best_params.values(), tuning.mean_loss[tuning.best_index], len(used[rule])]
+            columns[rule] = head + [sizes[rule][name] for name in shown]
+        more = f"\n... and {len(names) - len(shown)} more" * (len(names) > len(shown))
+        return (
+            "The least loss (min), and the simplest model within one standard error of it (1se)\n"
+            f"{display.table(columns)}{more}"
+        )
+
+
+def both_rules(tuning: Any) -> dict[str, BothRules]:
+    """The extra part of the output, where the tuning was by cross-validation."""
+    return {"rules": BothRules(tuning)} if tuning is not None and tuning.rule in ("min", "1se") else {}

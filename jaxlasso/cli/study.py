@@ -1,0 +1,50 @@
+"""`jaxlasso study`: the published experiments."""
+
+from typing import Annotated
+
+import jaxlasso
+from jaxlasso.cli import output
+from jaxlasso.cli.options import Device, Features, File, Json, OutFolder, Overwrite, Reading, Seed, option
+from jaxlasso.core.errors import InputError
+
+
+def prostate(
+    as_json: Json = False,
+    out: OutFolder = None,
+    overwrite: Overwrite = False,
+    seed: Seed = 0,
+    device: Device = "auto",
+) -> None:
+    """Subgradient lasso on the prostate data, in 8 × 4 nested folds.
+
+    Seed 0 reproduces the published table.
+    """
+    jaxlasso.enable_cache()
+    output.show(as_json, jaxlasso.prostate_study(seed, device))
+
+
+def laxgb(
+    file: File,
+    columns: Features,
+    reading: Reading,
+    splits: Annotated[int, option("Folds", "N", "How many random 6:4 splits.", min=2, max=1000)] = 10,
+    as_json: Json = False,
+    out: OutFolder = None,
+    overwrite: Overwrite = False,
+    seed: Seed = 0,
+    device: Device = "auto",
+) -> None:
+    """Boosted trees on lasso subsets, against four other methods, on your table."""
+    from jaxlasso.io.dataset import read_dataset
+    from jaxlasso.studies.laxgb import laxgb_study
+
+    data = read_dataset(file, columns, reading)
+    if data.y.dtype == object:
+        raise InputError(
+            f"The study predicts a number, but the target '{data.layout['target']}' holds labels."
+        )
+    output.say(data.summary, as_json)
+    jaxlasso.enable_cache()
+    output.show(
+        as_json, laxgb_study(data.X, data.y, splits=splits, seed=seed, device=device), data=data.summary
+    )
