@@ -1,14 +1,14 @@
 """Growth on quantile bins, for tables with many rows.
 
 A lane cuts each column into at most 255 bins of about equal weight, from its own rows; one more bin holds the
-missing values. Each level sums the derivatives by node, column and bin. It does so for the smaller child of
+missing values. Each level sums the derivatives by node, column and bin. It does so for the lighter child of
 every split only, and finds the other child by subtraction.
 """
 
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int, UInt8
 
@@ -19,6 +19,7 @@ from jaxlasso.trees.splits import Settings, Splits, Sums
 
 BINS = 256
 MISSING = BINS - 1
+_CHUNK_ROWS, _MOST_CHUNKS = 192, 32
 
 
 class Bins(NamedTuple):
@@ -61,59 +62,69 @@ def grow(
     sample: Sample,
     settings: Settings,
     depth: int,
-    rows: int,
     missing: bool,
 ) -> tuple[Splits, Int[Array, " rows"]]:
-    """Grow one tree on a sample of at most `rows` rows. Returns its splits and the leaf of every row."""
+    """Grow one tree. Returns its splits and the leaf of every row of the table."""
     node, tree = jnp.ones(len(sample.rows), jnp.int32), growth.no_splits(depth)
-    sums = _histogram(bins, sample.derivatives, sample.rows, node - 1, 1, rows)
+    sums = _histogram(bins, sample.derivatives, sample.rows, node - 1, 1)
+    # Subtraction leaves rounding errors of the root's size in every node, so the root's scale decides ties.
+    scale, alive = sample.scale.sum(), jnp.ones(1, bool)
     for level in range(depth):
-        start = 2**level
-        member = jnp.where(sample.rows, node, 0)
-        if level > 0:
-            sums = _children(bins, sample.derivatives, member, sums, rows // 2)
-        (g, h), scale = growth.node_sums(sample, member, 2 * start)
-        found = _search(bins, sums, Sums(g[start:], h[start:]), scale[start:], sample, settings, missing)
-        found = found._replace(gain=jnp.where(level < settings.max_depth, found.gain, 0.0))
-        found = Splits(*(stored(jnp.pad(field, (start, 2**depth - 2 * start))) for field in found))
+        found, left_heavier = _search(bins, sums, scale, sample, settings, missing)
+        alive &= (found.gain > 0) & (level < settings.max_depth)
+        found = found._replace(gain=jnp.where(alive, found.gain, 0.0))
+        found = Splits(*(stored(jnp.pad(field, (2**level, 2**depth - 2 ** (level + 1)))) for field in found))
         node, tree = stored(growth.descend(values, node, found)[0]), growth.record(tree, found)
+        if level + 1 < depth:
+            sums = _children(bins, sample.derivatives, jnp.where(sample.rows, node, 0), sums, left_heavier)
+            alive = jnp.repeat(alive, 2)
     return tree, node
 
 
 def _histogram(
-    bins: Bins,
-    derivatives: Sums,
-    used: Bool[Array, " rows"],
-    slot: Int[Array, " rows"],
-    slots: int,
-    rows: int,
+    bins: Bins, derivatives: Sums, used: Bool[Array, " rows"], slot: Int[Array, " rows"], slots: int
 ) -> Sums:
-    """Running sums over the bins, by slot and column, of the `used` rows: at most `rows` of them."""
-    columns = bins.of_row.shape[1]
-    place = jnp.where(used, prefix_sum(used[None].astype(float))[0].astype(jnp.int32) - 1, rows)
-    row = jnp.zeros(rows, jnp.int32).at[place].set(jnp.arange(len(used), dtype=jnp.int32), mode="drop")
-    terms = jnp.where(
-        (jnp.arange(rows) < used.sum())[:, None], take(jnp.stack(derivatives, axis=1), row), 0.0
-    )
-    offset = (stored(take(slot, row))[:, None] * columns + jnp.arange(columns, dtype=jnp.int32)[None]) * BINS
-    cell = stored(offset + take(bins.of_row, row).astype(jnp.int32))
-    terms = stored(jnp.broadcast_to(stored(terms)[:, None], (rows, columns, 2)))
-    cells = jnp.zeros((slots * columns * BINS, 2)).at[cell.ravel()]
-    sums = cells.add(terms.reshape(-1, 2), mode="promise_in_bounds", wrap_negative_indices=False)
+    """Running sums over the bins, by slot and column, of the `used` rows."""
+    rows, columns = bins.of_row.shape
+    # The used rows are listed first and taken in chunks, which stay in cache and end where those rows do.
+    chunk = max(_CHUNK_ROWS, rows // _MOST_CHUNKS)
+    count = prefix_sum(used[None].astype(float))[0].astype(jnp.int32)
+    listed = jnp.zeros(rows + chunk, jnp.int32).at[jnp.where(used, count - 1, rows + chunk)]
+    order = listed.set(jnp.arange(rows, dtype=jnp.int32), mode="drop", wrap_negative_indices=False)
+    slot = stored(slot)
+
+    def add(number: Array, sums: Array) -> Array:
+        row = lax.dynamic_slice_in_dim(order, number * chunk, chunk)
+        real = number * chunk + jnp.arange(chunk) < count[-1]
+        g, h = (stored(jnp.where(real, take(part, row), 0.0))[:, None] for part in derivatives)
+        first = (
+            stored(take(slot, row))[:, None] * columns + jnp.arange(columns, dtype=jnp.int32)[None]
+        ) * BINS
+        cell = stored(2 * (first + take(bins.of_row, row).astype(jnp.int32))).ravel()
+        pairs = stored(jnp.where(np.arange(2 * columns)[None] % 2 == 0, g, h)).reshape(-1, 2)
+        # One scatter of (g, h) pairs costs little more than one of either.
+        window = lax.ScatterDimensionNumbers((1,), (), (0,))
+        return lax.scatter_add(sums, cell[:, None], pairs, window, mode="promise_in_bounds")
+
+    sums = lax.fori_loop(0, -(-count[-1] // chunk), add, jnp.zeros(2 * slots * columns * BINS)).reshape(-1, 2)
     return Sums(*(prefix_sum(sums[:, k].reshape(-1, BINS)).reshape(slots, columns, BINS) for k in range(2)))
 
 
-def _children(bins: Bins, derivatives: Sums, node: Int[Array, " rows"], parents: Sums, rows: int) -> Sums:
+def _children(
+    bins: Bins,
+    derivatives: Sums,
+    node: Int[Array, " rows"],
+    parents: Sums,
+    right_lighter: Bool[Array, " nodes"],
+) -> Sums:
     """The running sums of a level, given those of the level above."""
     count = len(parents.g)
-    size = jax.ops.segment_sum(jnp.ones_like(node), node, 4 * count)[2 * count :].reshape(count, 2)
-    right_smaller = size[:, 1] < size[:, 0]
-    parent = jnp.maximum((node >> 1) - count, 0)
-    used = (node >= 2 * count) & ((node & 1 == 1) == take(right_smaller, parent))
-    smaller = _histogram(bins, derivatives, used, parent, count, max(rows, 1))
-    is_smaller = jnp.stack([~right_smaller, right_smaller], axis=1)[:, :, None, None]
+    is_lighter = jnp.stack([~right_lighter, right_lighter], axis=1)
+    used = take(stored(jnp.pad(is_lighter.ravel(), (2 * count, 0))), node)
+    lighter = _histogram(bins, derivatives, used, jnp.maximum((node >> 1) - count, 0), count)
     both = (
-        jnp.where(is_smaller, s[:, None], (p - s)[:, None]) for p, s in zip(parents, smaller, strict=True)
+        jnp.where(is_lighter[:, :, None, None], light[:, None], (parent - light)[:, None])
+        for parent, light in zip(parents, lighter, strict=True)
     )
     return Sums(*(stored(sums).reshape(2 * count, -1, BINS) for sums in both))
 
@@ -121,13 +132,16 @@ def _children(bins: Bins, derivatives: Sums, node: Int[Array, " rows"], parents:
 def _search(
     bins: Bins,
     left: Sums,
-    total: Sums,
-    scale: Float[Array, " nodes"],
+    scale: Float[Array, ""],
     sample: Sample,
     settings: Settings,
     missing: bool,
-) -> Splits:
-    """The best split of every node of a level. The candidate at a bin sends it and those below it left."""
+) -> tuple[Splits, Bool[Array, " nodes"]]:
+    """The best split of every node of a level, and whether its left child is the heavier.
+
+    The candidate at a bin sends it and those below it to the left.
+    """
+    total = Sums(*(stored(part[:, 0, -1]) for part in left))
     here = Sums(*(part[:, None, None] for part in total))
     score = splits.children_score(left, here, settings)
     absent = Sums(*(part[:, :, MISSING:] - part[:, :, MISSING - 1 : MISSING] for part in left))
@@ -143,9 +157,7 @@ def _search(
     index = jnp.argmax(take(score, (node, column)) >= enough, axis=1)
     chosen = Sums(*(take(part, (node, column, index)) for part in left))
     lost = Sums(*(take(part, (node, column, 0)) for part in absent))
-    return Splits(
-        column,
-        take(bins.threshold, (column, index)),
-        splits.sends_missing_left(chosen, lost, total, scale, settings),
-        splits.gain_over(best, total, scale, settings),
-    )
+    missing_left = splits.sends_missing_left(chosen, lost, total, scale, settings)
+    gain = splits.gain_over(best, total, scale, settings)
+    found = Splits(column, take(bins.threshold, (column, index)), missing_left, gain)
+    return found, splits.left_is_heavier(chosen.h + jnp.where(missing_left, lost.h, 0.0), total.h)

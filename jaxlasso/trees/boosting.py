@@ -75,7 +75,7 @@ def boost(table: Table, lane: Lane, *, plan: Plan) -> Boosted:
                 uniform = plan.loss == "squared" and not plan.weighted
                 grown = exact.grow(ordered, sample, settings, plan.depth, uniform, plan.missing)
             else:
-                grown = binned.grow(values, bins, sample, settings, plan.depth, plan.rows, plan.missing)
+                grown = binned.grow(values, bins, sample, settings, plan.depth, plan.missing)
             return growth.finish(*grown, sample, settings)
 
         new, step = lax.map(one_tree, _derivatives(plan.loss, lane, added))

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.datasets import make_friedman1
 
 import jaxlasso as jl
 from jaxlasso.models.tree_runs import uses_bins
@@ -46,12 +47,15 @@ def test_classes_match_xgboost(xgboost, classes):
 
 
 def test_binned_error_is_within_two_percent_of_xgboosts(xgboost):
-    X, y = table(23000)
-    X[np.random.default_rng(1).random(X.shape) < 0.05] = np.nan
     settings = {"n_estimators": 100, "max_depth": 4, "learning_rate": 0.1}
     assert uses_bins("auto", 3000, 4)
     models = jl.BoostedTrees(**settings), xgboost.XGBRegressor(**settings, tree_method="hist", n_jobs=1)
-    ours, peer = (np.std(m.fit(X[:3000], y[:3000]).predict(X[3000:]) - y[3000:]) for m in models)
+    errors = []
+    for seed in range(3):  # on one table, xgboost's own error moves by 1% with the number of bins
+        X, y = make_friedman1(9000, 6, noise=1, random_state=seed)
+        X[np.random.default_rng(seed).random(X.shape) < 0.05] = np.nan
+        errors.append([np.std(m.fit(X[:3000], y[:3000]).predict(X[3000:]) - y[3000:]) for m in models])
+    ours, peer = np.mean(errors, axis=0)
     assert ours == pytest.approx(peer, rel=0.02)
 
 
