@@ -98,7 +98,7 @@ class Recipe:
         if data.unpenalized:
             if "penalty_factor" not in known:
                 raise InputError(f"--unpenalized does not apply to the model {name}.")
-            params["penalty_factor"] = _penalty_factors(data)
+            params["penalty_factor"] = dict.fromkeys(data.unpenalized, 0.0)
         for key, value in ({} if rival else self.fixed).items():
             if key not in known:
                 raise InputError(f"The model {name} has no parameter '{key}'. It has {', '.join(known)}.")
@@ -125,9 +125,3 @@ class Recipe:
             "seed": seed,
             "device": device,
         }
-
-
-def _penalty_factors(data: Dataset) -> Any:
-    from jaxlasso.selection.features import encode
-
-    return (~data.X.columns.isin(data.unpenalized)).astype(float)[encode(data.X)[1].origin()]
