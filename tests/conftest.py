@@ -1,5 +1,7 @@
+import os
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
@@ -15,3 +17,20 @@ def data_file():
         return DATA / name
 
     return find
+
+
+@pytest.fixture(scope="session")
+def data_xy(data_file):
+    """X and y of a public CSV file whose first column is the response."""
+
+    def load(name):
+        values = np.loadtxt(data_file(name), delimiter=",", skiprows=1)
+        return values[:, 1:], values[:, 0]
+
+    return load
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache_folder(tmp_path_factory):
+    """Keeps the command, which caches compiled programs, out of the user's own cache folder."""
+    os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))

@@ -28,14 +28,14 @@ def run(
     device: str,
     lane_bytes: int,
     lockstep: bool = False,
-    finish: Callable[[Any], Any] | None = None,
+    finish: Callable[[Any, slice], Any] | None = None,
     **static: Hashable,
 ) -> Any:
     """`kernel(shared, lane, **static)` for every lane, as NumPy arrays with the lanes on the first axis.
 
     `shared` and `lanes` are pytrees of arrays, the latter with one entry per lane. `lane_bytes` is the memory that
     one lane works in. A GPU always advances a batch in lockstep; the CPU takes its lanes in turn unless `lockstep`
-    is set. With `finish`, each batch's outputs are passed to it, and the list of its results is returned.
+    is set. With `finish`, each batch's outputs and lanes are passed to it, and its results are listed.
     """
     platform = resolve(device)
     count = len(jax.tree.leaves(lanes)[0])
@@ -60,7 +60,7 @@ def run(
                 raise
             half = -(-capacity // (2 * devices)) * devices
             return [part for at in range(start, stop, half) for part in solve(at, min(at + half, stop), half)]
-        return [outputs if finish is None else finish(outputs)]
+        return [outputs if finish is None else finish(outputs, slice(start, stop))]
 
     batches = in_parallel(
         lambda at: solve(at, min(at + size, count), capacity), range(0, count, size), threads

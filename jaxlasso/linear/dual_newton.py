@@ -6,6 +6,7 @@ however many columns are in use (after Li, Sun and Toh). Where l2 is tiny or zer
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -17,27 +18,28 @@ from jaxlasso.linear import certificate
 from jaxlasso.linear.indexing import with_row
 from jaxlasso.linear.quadratic import DataForm, Limits, Path, Solved, Terms
 
-_LEAST_CURVATURE = 1e-6
-_MOST_STEPS = 300
-_MOST_REFINEMENTS = 12  # of a point whose support has settled; by then only rounding is left
-_MOST_HALVINGS = 40
+_LEAST_CURVATURE = 1e-7
+_MOST_STEPS = 500
+_MOST_RESTARTS = 10  # of a point whose support has settled; by then only rounding is left
 
 
 class _State(NamedTuple):
     residual: Float[Array, " samples"]
     score: Float[Array, " features"]  # z · residual, plus the proximal term's pull
     coef: Float[Array, " features"]
+    fresh: Array  # the residual is that of `coef`, whose support and signs the next step keeps
     steps: Array
-    refinements: Array
+    restarts: Array
     done: Array
 
 
 def solve(problem: DataForm, terms: Terms, path: Path, limits: Limits, start: Array) -> Solved:
     z, y = problem
     by_sample = lax.optimization_barrier(z.T)
+    most_steps = jnp.minimum(limits.max_iter, _MOST_STEPS)
 
     def solve_point(point: Array, carried: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-        coef, coefs, counts = carried
+        first, coefs, counts = carried
         l1, l2 = path.at(point, terms)
         curvature = jnp.maximum(l2, _LEAST_CURVATURE)
 
@@ -47,58 +49,45 @@ def solve(problem: DataForm, terms: Terms, path: Path, limits: Limits, start: Ar
         def is_free(coef: Array) -> Array:
             return ((coef != 0) | (l1 == 0)) & (coef > terms.lower) & (coef < terms.upper)
 
-        def centred_on(coef: Array, steps: Array, refinements: Array) -> _State:
-            """Restart from `coef` and its true residual, which also clears the rounding in the score."""
+        def restart(coef: Array, steps: Array, restarts: Array) -> _State:
             residual = y - by_sample @ coef
             gradient = z @ residual
             allowed = certificate.allowance(coef, l1, problem.total, limits)
             done = certificate.is_optimal(gradient, coef, l1, l2, terms, allowed)
-            return _State(residual, gradient + (curvature - l2) * coef, coef, steps, refinements, done)
-
-        def newton(free: Array, error: Array) -> Array:
-            hessian = jnp.eye(len(y)) + (by_sample * (free / curvature)) @ z
-            return cho_solve((lax.linalg.cholesky(hessian.T, symmetrize_input=False), True), error)
-
-        def step(state: _State, *, warm: bool = False) -> _State:
-            if warm:  # keep the last point's support and signs, which predicts this point far better than a threshold
-                free = is_free(state.coef)
-                linear = jnp.where(free, (state.score - l1 * jnp.sign(state.coef)) / curvature, state.coef)
-                move = newton(free, y - by_sample @ linear - state.residual)
-                return state._replace(residual=state.residual + move, score=state.score + z @ move)
-            coef = shrunk(state.score)
-            move = newton(is_free(coef), y - by_sample @ coef - state.residual)
-            change = z @ move
-
-            def overshoots(length: Array) -> Array:
-                """Whether the dual objective, a piecewise quadratic, has not fallen at this length."""
-                near, far = coef, shrunk(state.score + length * change)
-                straight = length * (state.residual - y + length * move / 2) @ move
-                bent = (far - near) * (state.score - curvature * (far + near) / 2) + far * length * change
-                return straight + (bent - l1 * (jnp.abs(far) - jnp.abs(near))).sum() > 0
-
-            def settled(length: Array) -> Array:
-                far = shrunk(state.score + length * change)
-                return ((is_free(far) == is_free(coef)) & ((far * coef >= 0) | (l1 == 0))).all()
-
-            whole = settled(1.0)
-            length = lax.while_loop(
-                lambda length: ~whole & overshoots(length) & (length > 0.5**_MOST_HALVINGS),
-                lambda t: t / 2,
-                1.0,
+            return _State(
+                residual, gradient + (curvature - l2) * coef, coef, jnp.bool_(True), steps, restarts, done
             )
+
+        def step(state: _State) -> _State:
+            free, sign = is_free(state.coef), jnp.sign(state.coef)
+            linear = jnp.where(free, (state.score - l1 * sign) / curvature, state.coef)
+            error = y - by_sample @ linear - state.residual
+            hessian = jnp.eye(len(y)) + (by_sample * (free / curvature)) @ z
+            move = cho_solve((lax.linalg.cholesky(hessian.T, symmetrize_input=False), True), error)
+            change = z @ move
+            whole = shrunk(state.score + change)
+            settled = jnp.where(free, is_free(whole) & (l1 * whole * sign >= 0), whole == state.coef).all()
+
+            def slope(length: Array) -> Array:
+                """Of the dual objective along the move. It rises with the length, and is linear in pieces."""
+                bent = (shrunk(state.score + length * change) - linear) @ change
+                return bent + length * (move @ move) - error @ move
+
+            length = _line_search(slope, -(error @ move), state.fresh | settled)
             score = state.score + length * change
-            moved = _State(state.residual + length * move, score, shrunk(score), state.steps + 1, *state[4:])
-            return lax.cond(whole, lambda: recentred(moved), lambda: moved)
+            moved = state._replace(
+                residual=state.residual + length * move,
+                score=score,
+                coef=shrunk(score),
+                fresh=jnp.bool_(False),
+                steps=state.steps + 1,
+            )
+            return lax.cond(settled, lambda: restart(whole, moved.steps, state.restarts + 1), lambda: moved)
 
-        def recentred(state: _State) -> _State:
-            fresh = centred_on(state.coef, state.steps, state.refinements + 1)
-            return lax.cond(fresh.done, lambda: fresh, lambda: step(fresh, warm=True))
-
-        most_steps = jnp.minimum(limits.max_iter, _MOST_STEPS)
         end = lax.while_loop(
-            lambda s: ~s.done & (s.steps < most_steps) & (s.refinements < _MOST_REFINEMENTS),
+            lambda state: ~state.done & (state.steps < most_steps) & (state.restarts < _MOST_RESTARTS),
             step,
-            recentred(_State(y, coef, coef, jnp.int32(0), jnp.int32(0), jnp.bool_(False))),
+            restart(first, jnp.int32(0), jnp.int32(0)),
         )
         return end.coef, with_row(coefs, point, end.coef), with_row(counts, point, end.steps)
 
@@ -106,3 +95,17 @@ def solve(problem: DataForm, terms: Terms, path: Path, limits: Limits, start: Ar
     empty = (start, jnp.zeros((points, len(start))), jnp.zeros(points, jnp.int32))
     _, coefs, counts = lax.fori_loop(0, path.count, solve_point, empty)
     return Solved(coefs, counts, path.count)
+
+
+def _line_search(slope: Callable[[Array], Array], at_zero: Array, skip: Array) -> Array:
+    """A length up to 1 at which a rising slope is nearly level, or still falling at 1, by bisection."""
+
+    def halve(state: tuple[Array, ...]) -> tuple[Array, ...]:
+        low, high, length, _ = state
+        value = slope(length)
+        level = (jnp.abs(value) <= -0.2 * at_zero) | ((value < 0) & (length == 1)) | (high - low < 1e-12)
+        low, high = jnp.where(value < 0, length, low), jnp.where(value < 0, high, length)
+        return low, high, jnp.where(level, length, (low + high) / 2), level
+
+    zero, one = jnp.zeros_like(at_zero), jnp.ones_like(at_zero)
+    return lax.while_loop(lambda state: ~state[3], halve, (zero, one, one, skip))[2]

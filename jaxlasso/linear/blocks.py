@@ -1,0 +1,60 @@
+"""Gram matrices shared between folds. Folds are unions of a few row blocks, so each block is multiplied out once.
+
+Each block is centred on its own mean, and blocks are only ever added. Subtracting the held-out rows from a total would
+be as fast, but would let those rows into the fold through rounding.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int
+
+from jaxlasso.core.data import Rows
+from jaxlasso.linear import design
+from jaxlasso.linear.indexing import row
+from jaxlasso.linear.quadratic import GramForm
+
+
+class Block(NamedTuple):
+    """Weighted means, and mean products about them, of the columns x and the responses y."""
+
+    weight: Array
+    x_mean: Float[Array, " features"]
+    y_mean: Float[Array, " responses"]
+    xx: Float[Array, "features features"]
+    yx: Float[Array, "responses features"]
+    yy: Float[Array, " responses"]
+
+
+def block_moments(
+    shared: tuple[Float[Array, "features n"], Float[Array, "responses n"]], block: Rows
+) -> Block:
+    weight = block.weight.sum()
+    share = block.weight / weight
+    (x, x_mean), (y, y_mean) = (design.deviations(design.take_rows(part, block), share) for part in shared)
+    x, y = x * jnp.sqrt(share), y * jnp.sqrt(share)
+    return Block(weight, x_mean, y_mean, x @ x.T, y @ x.T, (y * y).sum(axis=1))
+
+
+def combine(
+    blocks: Block, members: Int[Array, " blocks"], response: Array, pivot: Array, frame: design.Frame
+) -> tuple[GramForm, design.Scaling, Array]:
+    """The standardised problem on a union of blocks, its scaling, and the centre of y."""
+    index = jnp.where(members < 0, members[0], members)
+    weight = jnp.where(members < 0, 0, blocks.weight[index])
+    share = weight / weight.sum()
+    x_apart, x_mean = design.deviations(blocks.x_mean[index].T, share)
+    y_apart, y_mean = (part[0] for part in design.deviations(blocks.y_mean[index, response][None], share))
+    xx = sum(
+        share[b] * (row(blocks.xx, index[b]) + x_apart[:, b, None] * x_apart[:, b])
+        for b in range(len(members))
+    )
+    yx = share @ blocks.yx[index, response] + x_apart @ (share * y_apart)
+    yy = share @ (blocks.yy[index, response] + y_apart**2)
+    own = design.scaling(x_mean, jnp.diagonal(xx), pivot, frame)
+    level = jnp.where(frame.intercept, y_mean, 0)
+    x_off, y_off, scale = x_mean - own.center, y_mean - level, own.inverse_scale
+    gram = (xx + x_off[:, None] * x_off) * scale[:, None] * scale
+    return GramForm(gram, (yx + y_off * x_off) * scale, yy + y_off**2), own, level

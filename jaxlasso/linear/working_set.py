@@ -1,0 +1,206 @@
+"""The path kernel for wide data: solve a few points on the likeliest columns, then check them against all columns.
+
+The check is one product with the shared table, and it also ranks the columns for the next segment. A kernel has a
+fixed number of columns and slots. A lane that outgrows them stops and hands its place to a larger kernel.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Float, Int
+
+from jaxlasso.core.data import Rows
+from jaxlasso.linear import active_set, design, path
+from jaxlasso.linear.certificate import ROUNDING
+from jaxlasso.linear.indexing import largest, row, rows, with_rows
+from jaxlasso.linear.inverse import Inverse
+from jaxlasso.linear.quadratic import DataForm, Limits, Path
+
+SEGMENT = 8
+_LONGEST_STRIDE = 0.85  # the least ratio of one l1 to the last; waypoints fill any wider gap in the grid
+_DEEPEST_WAYPOINT = 1e-4  # of the top
+_MOST_FAILURES = 3
+_TRUST = 0.7  # in a gradient's trend, when it is carried on to the next segment
+_ALWAYS = 1e30  # a priority above any pull, within float32
+
+
+class Place(NamedTuple):
+    """How far a lane has come."""
+
+    point: Array
+    l1: Array  # of the last point or waypoint solved
+    coef: Float[Array, " features"]
+    priority: Float[Array, " features"]
+
+
+class Lane(NamedTuple):
+    request: path.Request
+    train: Rows
+    scaling: design.Scaling
+    top: Array  # the least l1 that keeps every coefficient at zero
+    place: Place
+
+
+class Result(NamedTuple):
+    points: path.Points
+    columns: Int[Array, "points columns"] | None  # the table's column for each of `points.coef`
+    place: Place
+    out_of_slots: Array
+
+
+class _State(NamedTuple):
+    result: Result
+    inverse: Inverse  # its positions are the table's columns here, and the working set's inside a segment
+    stale: Array
+    failures: Array
+
+
+def advance(shared: path.Shared, lane: Lane, *, method: path.Method, columns: int) -> Result:
+    request, own, train = lane.request, lane.scaling, lane.train
+    x = design.impute(shared.table.columns, own.mean, method.missing)
+    features, n = x.shape
+    y = shared.y[request.response]
+    share = train.weight / train.weight.sum()
+    target, level = design.centred_response(y[train.position], share, shared.frame)
+    all_terms = path.make_terms(own, request, shared.lower, shared.upper)
+    limits = Limits(shared.tol, shared.max_iter, request.exact)
+    # A gradient times these is the l1 at which the column would enter, upwards or downwards.
+    to_l1 = own.inverse_scale / jnp.maximum(all_terms.l1_factor, 1 / _ALWAYS)
+    upwards, downwards = (jnp.where(bound != 0, to_l1, 0) for bound in (all_terms.upper, all_terms.lower))
+    noise = ROUNDING * jnp.sqrt(target @ target)
+
+    def entry_l1(products: Array) -> Array:
+        return jnp.maximum(products * upwards, -products * downwards)
+
+    def segment(state: _State) -> _State:
+        place, inverse = state.result.place, state.inverse
+        priority = jnp.where(all_terms.l1_factor == 0, _ALWAYS, jnp.minimum(place.priority, _ALWAYS))
+        priority = jnp.where(place.coef != 0, jnp.inf, priority)
+        priority = with_rows(
+            priority, jnp.where(inverse.free, inverse.position, features), jnp.array(jnp.inf)
+        )
+        chosen = largest(priority, columns)
+        seat = with_rows(jnp.full(features, -1, jnp.int32), chosen, jnp.arange(columns, dtype=jnp.int32))
+        table = design.Table(rows(x, chosen), rows(shared.table.pivot, chosen))
+        scaling, terms, start = own.take(chosen), all_terms.take(chosen), rows(place.coef, chosen)
+        problem = DataForm(
+            scaling.apply(design.take_rows(table.columns, train), False) * jnp.sqrt(share), target
+        )
+        stretch, point = _next_stretch(request.path, place, lane.top)
+        if method.solver == "active_set":
+            inverse = inverse._replace(position=jnp.maximum(rows(seat, inverse.position), 0))
+            solved, last, inverse = active_set.solve(
+                problem, terms, stretch, limits, start, inverse, state.stale
+            )
+            inverse = inverse._replace(position=rows(chosen, inverse.position))
+        else:
+            solved = path.solve(problem, terms, stretch, limits, start, method)
+            last = row(solved.coef, stretch.count - 1)
+        first = path.Stage(solved.coef, terms, stretch)
+        stages, reached = path.follow(problem, first, solved, limits, scaling.unit, request.shape, method)
+
+        def products(stage: path.Stage) -> Array:
+            weighted = (target - stage.coef @ problem.rows) * jnp.sqrt(share)
+            return jnp.inner(jnp.zeros((SEGMENT, n)).at[:, train.position].add(weighted), x)
+
+        checked = [products(stage) for stage in stages[: 1 if method.then == "relax" else None]]
+        entries = [jnp.where(seat < 0, entry_l1(product), 0).max(axis=1) for product in checked]
+        failed = jnp.stack(entries).max(axis=0) > stretch.l1 * (1 + 1e-10) + noise
+        outside = [jnp.where(entry > noise, entry * design.reciprocal(stretch.l1), 0) for entry in entries]
+        outside += [0.0] * (len(stages) - len(outside))
+        points = path.describe(
+            problem, stages, outside, solved.steps, scaling, table, level, y, request, method
+        )
+
+        # A waypoint is never reported, so it may fail its check.
+        step, is_point = jnp.arange(SEGMENT), point < len(request.path.l1)
+        accepted = jnp.minimum(jnp.where(failed & is_point, step, SEGMENT).min(), reached).astype(jnp.int32)
+        point = jnp.where(step < accepted, point, len(request.path.l1))
+        recorded = jax.tree.map(
+            lambda old, new: with_rows(old, point, new),
+            state.result[:2],
+            (points, jnp.broadcast_to(chosen, (SEGMENT, columns)) if method.keep else None),
+        )
+        priorities = [_forecast(product, stretch, accepted, reached, entry_l1) for product in checked]
+        place = Place(
+            place.point + (is_point & (step < accepted)).sum(dtype=jnp.int32),
+            jnp.where(accepted > 0, stretch.l1[accepted - 1], place.l1),
+            with_rows(jnp.zeros(features), chosen, last),
+            jnp.where(reached > 0, jnp.stack(priorities).max(axis=0), place.priority),
+        )
+        out_of_slots = (reached < stretch.count) & (accepted == reached)
+        failures = jnp.where(accepted > 0, 0, state.failures + 1)
+        failures = jnp.where(
+            (columns < features) & ((last != 0).sum() > 0.8 * columns), _MOST_FAILURES, failures
+        )
+        return _State(Result(*recorded, place, out_of_slots), inverse, jnp.bool_(False), failures)
+
+    inverse = Inverse.empty(method.slots if method.solver == "active_set" else 1, len(target))
+    empty = _empty_result(len(request.path.l1), len(request.shape), columns, method, lane.place)
+    return lax.while_loop(
+        lambda state: (
+            (state.result.place.point < request.path.count)
+            & ~state.result.out_of_slots
+            & (state.failures < _MOST_FAILURES)
+        ),
+        segment,
+        _State(empty, inverse, (lane.place.coef != 0).any(), jnp.int32(0)),
+    ).result
+
+
+def _next_stretch(whole: Path, place: Place, top: Array) -> tuple[Path, Array]:
+    """The next few strengths, with waypoints across wide gaps, and the point that each is (past the end if none)."""
+
+    def stride(state: tuple[Array, Array], _: None) -> tuple[tuple[Array, Array], tuple[Array, ...]]:
+        point, last = state
+        wanted = jnp.minimum(point, whole.count - 1)
+        l1, l2, waypoint = (
+            row(whole.l1, wanted),
+            row(whole.l2, wanted),
+            _LONGEST_STRIDE * jnp.minimum(last, top),
+        )
+        arrives = (l1 >= waypoint) | (l1 == 0) | (waypoint < _DEEPEST_WAYPOINT * top)
+        l1, l2 = jnp.where(arrives, l1, waypoint), jnp.where(arrives, l2, l2 * waypoint / l1)
+        wanted_still = point < whole.count
+        return (point + arrives, l1), (
+            l1,
+            l2,
+            jnp.where(arrives & wanted_still, point, len(whole.l1)),
+            wanted_still,
+        )
+
+    l1, l2, point, used = lax.scan(stride, (place.point, place.l1), length=SEGMENT)[1]
+    return Path(l1, l2, used.sum(dtype=jnp.int32)), point
+
+
+def _forecast(
+    products: Float[Array, "segment features"],
+    stretch: Path,
+    accepted: Array,
+    reached: Array,
+    entry_l1: Callable,
+) -> Float[Array, " features"]:
+    """How close each column comes to entering: at the first point to be solved again, the last solved, and beyond."""
+    last = jnp.maximum(reached - 1, 0)
+    again, before = jnp.minimum(accepted, last), jnp.maximum(last - 3, 0)
+    scaled = [
+        row(products, i) / jnp.where(row(stretch.l1, i) > 0, row(stretch.l1, i), 1)
+        for i in (again, last, before)
+    ]
+    beyond = scaled[1] + (scaled[1] - scaled[2]) * _TRUST * accepted / 3
+    return jnp.maximum(jnp.maximum(entry_l1(scaled[0]), entry_l1(scaled[1])), entry_l1(beyond))
+
+
+def _empty_result(points: int, variants: int, columns: int, method: path.Method, place: Place) -> Result:
+    each, counts = jnp.zeros((points, variants)), jnp.zeros(points, jnp.int32)
+    coef, intercept = (jnp.zeros((points, variants, columns)), each) if method.keep else (None, None)
+    loss = None if method.metric is None else each
+    described = path.Points(jnp.zeros(points), counts, counts, each, loss, coef, intercept)
+    return Result(
+        described, jnp.zeros((points, columns), jnp.int32) if method.keep else None, place, jnp.bool_(False)
+    )

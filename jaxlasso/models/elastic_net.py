@@ -1,0 +1,147 @@
+"""The lasso and the elastic net."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from jaxlasso.core.data import Data, Lanes
+from jaxlasso.core.fits import Fits
+from jaxlasso.core.grid import Grid
+from jaxlasso.core.metrics import Metric
+from jaxlasso.models import linear, ridge_range
+from jaxlasso.models.base import Regressor
+from jaxlasso.models.paths import Penalty, solve_paths, whole
+from jaxlasso.models.penalised import Penalised, Screen
+
+
+class LeastSquaresPath(Regressor, Penalised):
+    """A least-squares model on the path kernels. A subclass may change the `_penalty`."""
+
+    l1_ratio: float
+    relax: float
+    batched = ("alpha", "relax")
+
+    def refits_with_folds(self, data: Data) -> bool:
+        """Where a lane is cheap, or shares its Gram blocks with the folds, a second launch would cost more."""
+        return whole.suits(*data.X.shape) and data.X.shape[1] <= max(len(data.X) // 2, 64)
+
+    def solve(self, data: Data, lanes: Lanes, grid: Grid, metric: Metric | None, keep: bool) -> Fits:
+        order = grid.along("alpha", "relax")[0]
+        alpha = grid.column("alpha", self.alpha)[:, order[:, 0]]
+        relax = grid.column("relax", getattr(self, "relax", 0.0))[:, order[0]]
+        return solve_paths(self, data, lanes, self._penalty(data, lanes, alpha, relax), metric, keep, order)
+
+    def _penalty(self, data: Data, lanes: Lanes, alpha: np.ndarray, relax: np.ndarray) -> Penalty:
+        factor = self.factors(data, lanes)
+        l1, l2 = alpha * self.l1_ratio, alpha * (1 - self.l1_ratio)
+        then = "relax" if relax.any() or relax.shape[1] > 1 else None
+        return Penalty(l1, l2, factor, factor, *self.bounds(data), then, relax)
+
+    def _alpha_range(self, data: Data, row_sets: Lanes) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        factor = self.factors(data, row_sets)
+        if self.l1_ratio == 0:
+            return ridge_range.spectrum_range(self, data, row_sets, factor)
+        return self._range_below(data, row_sets, self.top(data, row_sets, factor), self.l1_ratio)
+
+    def top(self, data: Data, row_sets: Lanes, factor: np.ndarray) -> np.ndarray:
+        """For each row set, the least l1 at which every penalised coefficient is zero."""
+        lower, upper = self.bounds(data)
+        residual = linear.responses(data)[row_sets.response]
+        if not factor.all():
+            alone, ones = np.where(factor == 0, 0, np.inf), np.ones((row_sets.size, 1))
+            null = Penalty(ones, 0 * ones, alone, np.zeros_like(alone), lower, upper)
+            store = solve_paths(self, data, row_sets._replace(test=None), null, None, keep=True).store
+            assert store is not None
+            for lane in range(row_sets.size):
+                fitted = store.predict(data, slice(None), lane)[0]
+                residual[lane, : len(fitted)] -= np.where(row_sets.train[lane] > 0, fitted, 0)
+        return entry_l1(linear.run_survey(data, row_sets.train, residual, self.frame), factor, lower, upper)
+
+
+def entry_l1(found: Any, factor: np.ndarray, lower: np.ndarray, upper: np.ndarray) -> np.ndarray:
+    """For each lane of a `Survey`, the l1 at which the first penalised column enters."""
+    gradient, unit = found.gradient[:, : len(lower)], found.scaling.unit[:, : len(lower)]
+    pull = np.maximum(gradient * (upper > 0), -gradient * (lower < 0))
+    return np.asarray((pull / np.where(unit > 0, unit, 1) / np.where(factor > 0, factor, np.inf)).max(axis=1))
+
+
+class ElasticNet(LeastSquaresPath):
+    """Minimises RSS / 2m + alpha · Σ f (l1_ratio · |b| + (1 − l1_ratio) · b² / 2), with a free intercept.
+
+    This is scikit-learn's scale, but on standardised columns by default. `coef_` is in the data's units.
+
+    penalty_factor: f, for each column or by name. 0 leaves a column unpenalised, and infinity excludes it.
+    lower, upper: bounds on the coefficients, in the data's units. They must include 0.
+    relax: from 0, the penalised fit, to 1, least squares on that fit's support.
+    screen: a rule such as `SIS()` that first keeps some columns, from the training rows alone.
+    solver: "auto" picks by the data's shape; "cd" is cyclic coordinate descent.
+    tol: the largest duality gap, relative to the objective of the intercept-only model.
+    max_iter: the most steps (pivots, or sweeps for "cd") at one alpha.
+    missing: "mean" replaces NaN by the column's mean over the training rows.
+    """
+
+    def __init__(
+        self,
+        alpha: float = 1.0,
+        *,
+        l1_ratio: float = 0.5,
+        standardize: bool = True,
+        fit_intercept: bool = True,
+        penalty_factor: Any = None,
+        lower: Any = None,
+        upper: Any = None,
+        relax: float = 0.0,
+        screen: Screen | None = None,
+        solver: str = "auto",
+        tol: float = 1e-6,
+        max_iter: int = 100_000,
+        missing: str = "error",
+    ) -> None:
+        self.alpha, self.l1_ratio, self.standardize, self.fit_intercept = (
+            alpha,
+            l1_ratio,
+            standardize,
+            fit_intercept,
+        )
+        self.penalty_factor, self.lower, self.upper, self.relax = penalty_factor, lower, upper, relax
+        self.screen, self.solver, self.tol, self.max_iter, self.missing = (
+            screen,
+            solver,
+            tol,
+            max_iter,
+            missing,
+        )
+
+
+class Lasso(LeastSquaresPath):
+    """Minimises RSS / 2m + alpha · Σ f |b|: `ElasticNet` with `l1_ratio=1`, and the same other parameters."""
+
+    l1_ratio = 1.0
+
+    def __init__(
+        self,
+        alpha: float = 1.0,
+        *,
+        standardize: bool = True,
+        fit_intercept: bool = True,
+        penalty_factor: Any = None,
+        lower: Any = None,
+        upper: Any = None,
+        relax: float = 0.0,
+        screen: Screen | None = None,
+        solver: str = "auto",
+        tol: float = 1e-6,
+        max_iter: int = 100_000,
+        missing: str = "error",
+    ) -> None:
+        self.alpha, self.standardize, self.fit_intercept = alpha, standardize, fit_intercept
+        self.penalty_factor, self.lower, self.upper, self.relax = penalty_factor, lower, upper, relax
+        self.screen, self.solver, self.tol, self.max_iter, self.missing = (
+            screen,
+            solver,
+            tol,
+            max_iter,
+            missing,
+        )

@@ -1,0 +1,108 @@
+"""The route for lanes that hold all of their columns: one launch, and another only for lanes that it leaves short."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from jaxlasso.engine.launch import run
+from jaxlasso.engine.padding import bucket, compact
+from jaxlasso.linear.whole import Lane, solve_whole
+from jaxlasso.models.paths.blocks import shared_blocks
+from jaxlasso.models.paths.job import Job, Sheet, take
+
+_LARGEST_GRAM = 2048
+_SMALL_TABLE = 2**16  # entries; a product with a table this small costs less than screening it
+_LARGEST_HOMOTOPY = 320  # slots; past this, an update of the inverse at every knot leaves the cache
+
+
+def uses_gram(rows: int, columns: int) -> bool:
+    return columns <= min(max(2 * rows, 64), _LARGEST_GRAM)
+
+
+def suits(rows: int, columns: int) -> bool:
+    return uses_gram(rows, columns) or rows * columns <= _SMALL_TABLE
+
+
+def solve(job: Job, sheet: Sheet) -> None:
+    requests, table = job.requests, job.shared.table
+    allowed = np.isfinite(requests.l1_factor)
+    count = int(allowed.sum(axis=1).max())
+    features, columns = bucket(count), None
+    if features < len(table.columns):
+        columns = np.argsort(~allowed, axis=1, kind="stable")[:, :features].astype(np.int32)
+        own = (np.arange(len(columns))[:, None], columns)
+        requests = requests._replace(l1_factor=requests.l1_factor[own], l2_factor=requests.l2_factor[own])
+    gram = uses_gram(job.rows, count)
+    blocks, members = shared_blocks(job) if gram and columns is None else (None, None)
+    train = compact(job.lanes.train) if blocks is None else None
+    batch = Lane(requests, train, members, columns)  # type: ignore[arg-type]
+    width = features if gram else bucket(job.rows)
+    rows = sum(part.weight.shape[1] for part in (train, requests.test) if part is not None)
+    points = sheet.shape[1] * sheet.shape[2]
+    lanes = np.arange(job.lanes.size)
+    attempts = _attempts(job, requests, features, gram)
+    for attempt, (solver, slots) in enumerate(attempts, 1):
+
+        def record(
+            result: Any,
+            at: slice,
+            lanes: np.ndarray = lanes,
+            solver: str = solver,
+            final: bool = attempt == len(attempts),
+        ) -> np.ndarray:
+            own = lanes[at]
+            wanted = np.arange(sheet.shape[1]) < requests.path.count[own, None]
+            short = result.reached < requests.path.count[own]
+            if solver == "homotopy":
+                tol = np.where(requests.exact[own], 1e-4, 1)[:, None] * job.shared.tol
+                short |= (wanted & ~(result.points.gap <= tol)).any(axis=1)
+            short &= not final
+            chosen = None if columns is None else columns[own, None]
+            sheet.write(own, result.points, wanted & ~short[:, None], chosen)
+            if result.fill is not None:
+                sheet.fill[own[:, None], np.arange(features) if columns is None else columns[own]] = (
+                    result.fill
+                )
+            return own[short]
+
+        left = run(
+            solve_whole,
+            (job.shared, blocks),
+            take(batch, lanes),
+            device=job.data.device,
+            lane_bytes=8
+            * (features * (2 * rows + 2 * width + 4 * points) + 3 * slots * slots + points * rows),
+            finish=record,
+            method=job.method._replace(solver=solver, slots=slots),
+            gram=gram,
+        )
+        if not (lanes := np.concatenate(left)).size:
+            return
+
+
+def _attempts(job: Job, requests: Any, features: int, gram: bool) -> list[tuple[str, int]]:
+    """Solvers and their slots, fastest first. A lane goes on to the next if it ran out of slots or of accuracy."""
+    if job.method.solver == "cd":
+        return [("cd", features)]
+    few = min(job.slots_for_lasso(), features)
+    last = ("active_set", features) if gram else ("dual_newton", 0)
+    l2 = np.where(
+        np.arange(requests.path.l2.shape[1]) < requests.path.count[:, None],
+        requests.path.l2,
+        requests.path.l2[:, :1],
+    )
+    is_lasso = not l2.any()
+    attempts = [("active_set", few)] * (is_lasso and (few < features or not gram)) + [last]
+    unbounded = np.isinf(job.shared.lower).all() and np.isinf(job.shared.upper).all()
+    slots = few if is_lasso else features
+    if (
+        unbounded
+        and slots <= _LARGEST_HOMOTOPY
+        and (l2 == l2[:, :1]).all()
+        and requests.l1_factor.all()
+        and requests.path.l1[:, 0].all()
+    ):
+        attempts.insert(0, ("homotopy", slots))
+    return attempts

@@ -1,0 +1,51 @@
+"""The models under contract. A new model joins by adding a line to `CASES`."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pytest
+
+import jaxlasso as jl
+
+ROWS = 48
+ALPHAS = [1.0, 0.3, 0.1, 0.03]
+
+
+class Case(NamedTuple):
+    make: object  # a function that returns the model
+    grid: dict | None = None
+    columns: int = 7
+    missing: bool = False
+
+    def data(self, seed=0):
+        """Columns on different scales, of which the first three matter, and a response of the model's kind."""
+        rng = np.random.default_rng(seed)
+        z = rng.standard_normal((ROWS, self.columns))
+        signal = z[:, :3] @ [1.5, -1.0, 0.7]
+        y = {
+            "number": signal + rng.standard_normal(ROWS),
+            "count": rng.poisson(np.exp(1 + signal / 3)),
+            "class": (signal + rng.logistic(size=ROWS) > 0).astype(int),
+        }[self.make().outcome]
+        X = z * rng.uniform(0.5, 3, self.columns) + rng.normal(0, 5, self.columns)
+        if self.missing:
+            X[rng.random(X.shape) < 0.05] = np.nan
+        return X, y
+
+
+CASES = {
+    "subgradient": Case(lambda: jl.SubgradientLasso(max_iter=200)),
+    "subgradient-wide": Case(lambda: jl.SubgradientLasso(max_iter=50, init="normal"), columns=60),
+    "lasso": Case(lambda: jl.Lasso()),
+    "lasso-working-set": Case(
+        lambda: jl.Lasso(missing="mean"), {"alpha": ALPHAS}, columns=2800, missing=True
+    ),
+    "lasso-cd": Case(lambda: jl.Lasso(solver="cd", tol=1e-10), {"alpha": ALPHAS}),
+    "elastic-net": Case(
+        lambda: jl.ElasticNet(tol=1e-10, missing="mean"), {"l1_ratio": [0.3, 0.9]}, missing=True
+    ),
+    "elastic-net-wide": Case(lambda: jl.ElasticNet(l1_ratio=0.2, tol=1e-10), {"alpha": ALPHAS}, columns=120),
+    "ridge": Case(lambda: jl.Ridge()),
+}
+
+every_model = pytest.mark.parametrize("case", CASES.values(), ids=CASES)
