@@ -23,6 +23,8 @@ _EXPORTS = {
     "io.model_file": "save load",
     "studies.prostate": "load_prostate prostate_study",
     "models.boosted_trees": "BoostedTrees BoostedTreesClassifier",
+    "models.lasso_boost": "LassoBoost LassoBoostClassifier",
+    "studies.laxgb": "laxgb_study",
 }
 _HOME = {name: module for module, names in _EXPORTS.items() for name in names.split()}
 __all__ = sorted(_HOME)

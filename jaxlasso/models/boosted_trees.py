@@ -129,7 +129,7 @@ class Boosting(Estimator):
     penalty_axes: ClassVar[dict[str, int]] = {"n_estimators": -1}
     default_grid: ClassVar[Axes] = {
         "learning_rate": [0.05],
-        "max_depth": [1, 2, 4, 6],
+        "max_depth": [1, 3, 6],
         "n_estimators": [0, 10, 20, 35, 50, 75, 100, 150, 200, 300, 400, 500],
     }
 

@@ -9,6 +9,7 @@ import jaxlasso as jl
 
 ROWS = 48
 ALPHAS = [1.0, 0.3, 0.1, 0.03]
+STAGES = {"n_estimators": [3, 10]}
 
 
 class Case(NamedTuple):
@@ -46,6 +47,9 @@ CASES = {
     ),
     "elastic-net-wide": Case(lambda: jl.ElasticNet(l1_ratio=0.2, tol=1e-10), {"alpha": ALPHAS}, columns=120),
     "ridge": Case(lambda: jl.Ridge()),
+    "trees": Case(lambda: jl.BoostedTrees(max_depth=3, colsample_bytree=0.8), STAGES, missing=True),
+    "trees-binned": Case(lambda: jl.BoostedTreesClassifier(max_depth=2, tree_method="hist"), STAGES),
+    "lasso-boost": Case(lambda: jl.LassoBoost(), STAGES, missing=True),
 }
 
 every_model = pytest.mark.parametrize("case", CASES.values(), ids=CASES)

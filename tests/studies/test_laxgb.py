@@ -1,0 +1,82 @@
+"""The LAXGB study, and the one figure of its paper that can be reproduced."""
+
+import json
+
+import jax
+import numpy as np
+import pandas as pd
+import pytest
+
+import jaxlasso as jl
+from jaxlasso.linear.coordinate import sweep
+from jaxlasso.studies import laxgb
+
+
+def test_the_papers_stopping_rule_gives_its_subset_sizes(data_file):
+    """RSS + λ Σ|b| from zero, until a sweep changes RSS by under 0.1: far short of convergence."""
+    sheet = pd.read_excel(data_file("Residential-Building-Data-Set.xlsx"), header=1, engine="calamine")
+    table = sheet.to_numpy(float)[:, 4:108]
+    table = (table - table.mean(axis=0)) / table.std(axis=0)
+    Z, y = table[:, :103], table[:, 103]
+    zero, free, sizes = np.zeros(103), np.full(103, np.inf), []
+    with jax.enable_x64(True):
+        step = jax.jit(sweep)
+        for lam in np.exp(np.arange(10, 15) - 11):
+            coef, gradient, rss, before = zero, Z.T @ y, y @ y, np.inf
+            while abs(before - rss) >= 0.1:
+                coef, gradient = step(Z.T @ Z, coef, gradient, zero + lam / 2, zero, -free, free)
+                before, rss = rss, np.sum((y - Z @ np.asarray(coef)) ** 2)
+            sizes.append(np.count_nonzero(coef))
+    assert sizes == [90, 62, 42, 26, 17]
+
+
+@pytest.fixture(scope="module")
+def noise():
+    rng = np.random.default_rng(0)
+    return pd.DataFrame(rng.normal(size=(48, 128))).add_prefix("g"), rng.normal(size=48)
+
+
+@pytest.fixture(scope="module")
+def study(noise):
+    return laxgb.laxgb_study(*noise, splits=3)
+
+
+def test_on_noise_only_the_published_recipe_seems_to_predict(study, noise):
+    rmse = dict(zip(study.comparison["method"], study.comparison["test_rmse"], strict=True))
+    assert study.leak == pytest.approx(rmse[laxgb.INSIDE] - rmse[laxgb.PUBLISHED])
+    assert study.leak > 0.1 and min(rmse, key=rmse.get) == laxgb.PUBLISHED
+    assert rmse[laxgb.INSIDE] > 0.9 * noise[1].std()
+
+
+def test_the_published_row_is_the_recipe_run_by_hand(study, noise):
+    X, y = noise
+    best = np.argmin(study.subsets["test_rmse"])
+    lasso = jl.Lasso(alpha=study.subsets["alpha"][best], screen=jl.ANOVA()).fit(X, y)
+    assert study.features == list(X.columns[lasso.coef_ != 0])
+    train, test = np.split(np.random.default_rng(0).permutation(48), [29])
+    X = X[study.features].to_numpy()
+    error = jl.BoostedTrees(**laxgb.TREES).fit(X[train], y[train]).predict(X[test]) - y[test]
+    assert study.test_rmse[laxgb.PUBLISHED][0] == pytest.approx(np.sqrt(np.mean(error**2)))
+
+
+def test_every_curve_passes_through_the_starting_point(study):
+    for name, curve in study.curves.items():
+        at = curve[name].index(laxgb.TREES[name])
+        assert curve["test_rmse"][at] == pytest.approx(min(study.subsets["test_rmse"]))
+    assert np.all(np.diff(study.curves["n_estimators"]["train_rmse"]) < 0)
+
+
+def test_the_result_prints_and_exports(study):
+    exported = json.loads(json.dumps(study.to_dict(), allow_nan=False))
+    assert exported["comparison"] == study.to_frame().to_dict("list")
+    assert len(exported["test_rmse"]) == 7 and all(method in str(study) for method in exported["test_rmse"])
+
+
+def test_unusable_input_is_refused(noise):
+    X, y = noise
+    with pytest.raises(jl.InputError, match="at least 14 rows"):
+        laxgb.laxgb_study(X[:5], y[:5])
+    with pytest.raises(jl.InputError, match="splits"):
+        laxgb.laxgb_study(X, y, splits=1)
+    with pytest.raises(jl.InputError, match="no feature varies"):
+        laxgb.laxgb_study(0 * X, y)
