@@ -1,0 +1,91 @@
+"""SCAD and MCP: penalties that level off, so that large coefficients are not shrunk."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any, ClassVar
+
+import numpy as np
+
+from jaxlasso.core.data import Data, Lanes
+from jaxlasso.models import ranges
+from jaxlasso.models.elastic_net import LeastSquaresPath
+from jaxlasso.models.paths import Penalty
+from jaxlasso.models.penalised import Screen
+
+
+class _Concave(LeastSquaresPath):
+    """Two reweighted-lasso steps from the lasso at the same alpha (Zou and Li, 2008). Each step is certified."""
+
+    kind: ClassVar[str]
+    gamma: float
+    l1_ratio = 1.0
+    batched = ("alpha",)
+
+    def _penalty(self, data: Data, lanes: Lanes, alpha: np.ndarray, relax: np.ndarray) -> Penalty:
+        lasso = super()._penalty(data, lanes, alpha, relax)
+        return replace(lasso, then=self.kind, shape=np.full((lanes.size, 1), float(self.gamma)))
+
+
+class SCAD(_Concave):
+    """The smoothly clipped absolute deviation (Fan and Li, 2001), by two reweighted-lasso steps from the lasso.
+
+    A step weights each |b| by the penalty's slope at its last value: alpha up to alpha, then falling in a straight
+    line to 0 at gamma · alpha. A penalty factor multiplies its column's alpha. Other parameters are as for `Lasso`.
+    """
+
+    kind = "scad"
+    ranges = LeastSquaresPath.ranges | {"gamma": ranges.number("a number above 2", lambda value: value > 2)}
+
+    def __init__(
+        self,
+        alpha: float = 1.0,
+        *,
+        gamma: float = 3.7,
+        standardize: bool = True,
+        fit_intercept: bool = True,
+        penalty_factor: Any = None,
+        lower: Any = None,
+        upper: Any = None,
+        screen: Screen | None = None,
+        solver: str = "auto",
+        tol: float = 1e-6,
+        max_iter: int = 100_000,
+        missing: str = "error",
+    ) -> None:
+        self.alpha, self.gamma = alpha, gamma
+        self.standardize, self.fit_intercept, self.missing = standardize, fit_intercept, missing
+        self.penalty_factor, self.lower, self.upper, self.screen = penalty_factor, lower, upper, screen
+        self.solver, self.tol, self.max_iter = solver, tol, max_iter
+
+
+class MCP(_Concave):
+    """The minimax concave penalty (Zhang, 2010), by two reweighted-lasso steps from the lasso.
+
+    A step weights each |b| by the penalty's slope at its last value, which falls in a straight line from alpha at 0
+    to 0 at gamma · alpha. A penalty factor multiplies its column's alpha. Other parameters are as for `Lasso`.
+    """
+
+    kind = "mcp"
+    ranges = LeastSquaresPath.ranges | {"gamma": ranges.number("a number above 1", lambda value: value > 1)}
+
+    def __init__(
+        self,
+        alpha: float = 1.0,
+        *,
+        gamma: float = 3.0,
+        standardize: bool = True,
+        fit_intercept: bool = True,
+        penalty_factor: Any = None,
+        lower: Any = None,
+        upper: Any = None,
+        screen: Screen | None = None,
+        solver: str = "auto",
+        tol: float = 1e-6,
+        max_iter: int = 100_000,
+        missing: str = "error",
+    ) -> None:
+        self.alpha, self.gamma = alpha, gamma
+        self.standardize, self.fit_intercept, self.missing = standardize, fit_intercept, missing
+        self.penalty_factor, self.lower, self.upper, self.screen = penalty_factor, lower, upper, screen
+        self.solver, self.tol, self.max_iter = solver, tol, max_iter

@@ -1,0 +1,30 @@
+"""Launch the pilot fit for many lanes."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from jaxlasso.core.data import Data, Lanes
+from jaxlasso.core.fits import Status
+from jaxlasso.linear import pilot
+from jaxlasso.models.paths import Penalty, solve_paths
+
+
+def ratio_penalty(allowed: np.ndarray, weight: Any, l1: np.ndarray, l2: np.ndarray | None = None) -> Penalty:
+    """A weighted lasso on the `allowed` columns or, with an `l2` for each lane, (1 + l2) times the elastic net."""
+    free = np.full(allowed.shape[1], np.inf)
+    ridge = np.zeros(l1.shape) + (0 if l2 is None else l2[:, None])
+    factors = np.where(allowed, weight, np.inf), np.ones((1, len(free)))
+    return Penalty(pilot.CLEARANCE * l1, ridge, *factors, -free, free, gain=None if l2 is None else 1 + l2)
+
+
+def least_bic(model: Any, data: Data, lanes: Lanes, penalty: Penalty) -> tuple[np.ndarray, np.ndarray]:
+    """Each lane's (p,) coefficients at the point with the least BIC, and whether its whole path converged."""
+    fits = solve_paths(model, data, lanes._replace(test=None), penalty, None, keep=True)
+    assert fits.store is not None
+    m = lanes.train.sum(axis=1, keepdims=True)
+    best = pilot.bic(fits.measures["deviance"] / m, fits.measures["size"], m).argmin(axis=1)
+    coef = np.array([fits.store.state(lane, point)["coef_"] for lane, point in enumerate(best)])
+    return coef, (fits.status == Status.CONVERGED).all(axis=1)
