@@ -12,6 +12,7 @@ from jaxlasso.core.fits import Status
 from jaxlasso.core.grid import Params
 from jaxlasso.core.metrics import SCORES, Metric, mean_response
 from jaxlasso.selection import display, notes
+from jaxlasso.selection.coefficient_path import CoefficientPath, column_sd, path_through
 from jaxlasso.selection.criteria import Criterion, Rule
 from jaxlasso.selection.search import Refit, Search
 from jaxlasso.selection.splits import Split
@@ -99,6 +100,26 @@ class NestedResult(display.Printable):
         np.add.at(total, self._tested, means)
         times = np.bincount(self._tested, minlength=len(self.y))
         return np.asarray((total.T / np.where(times, times, np.nan)).T)
+
+    @cached_property
+    def fold_predictions(self) -> list[np.ndarray]:
+        """Each outer fold's predictions of its test rows."""
+        return [mean_response(self.family, eta) for eta in self._etas]
+
+    @property
+    def row_labels(self) -> np.ndarray:
+        """The index of a data frame X, and otherwise each row's position."""
+        index = getattr(self._found.data.source, "index", None)
+        return np.asarray(index.to_flat_index() if hasattr(index, "to_flat_index") else range(len(self.y)))  # type: ignore[union-attr]
+
+    @cached_property
+    def feature_sd(self) -> np.ndarray:
+        return column_sd(self._found.data.X, self.sample_weight)
+
+    @cached_property
+    def path(self) -> CoefficientPath | None:
+        """The final linear model's coefficients along its penalty, through the chosen point."""
+        return path_through(self._found, self._tasks[-1], int(self._best[-1]), self.final_model)
 
     @cached_property
     def params(self) -> list[list[Params]]:

@@ -11,6 +11,7 @@ from jaxlasso.core.fits import Status
 from jaxlasso.core.grid import Params
 from jaxlasso.core.metrics import Metric
 from jaxlasso.selection import display, notes
+from jaxlasso.selection.coefficient_path import CoefficientPath, column_sd, path_through
 from jaxlasso.selection.criteria import Criterion, Rule, check_rule
 from jaxlasso.selection.inputs import as_model, check_axes, check_data, check_groups, check_weight
 from jaxlasso.selection.responses import per_response
@@ -45,6 +46,15 @@ class Tuning(display.Printable):
     def model(self) -> Any:
         """The chosen point, fitted on all rows."""
         return self._found.model.fitted(self._found.data, self.best_params, self._refit.state())
+
+    @cached_property
+    def feature_sd(self) -> np.ndarray:
+        return column_sd(self._found.data.X, self._found.row_sets.train[self._task])
+
+    @cached_property
+    def path(self) -> CoefficientPath | None:
+        """A linear model's coefficients along its penalty, through the chosen point."""
+        return path_through(self._found, self._task, self.best_index, self.model)
 
     @cached_property
     def notes(self) -> list[str]:

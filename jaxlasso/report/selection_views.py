@@ -1,0 +1,271 @@
+"""The views of what the three verbs return."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from jaxlasso.report import feature_plots, score_plots, style, tuning_plots
+from jaxlasso.report.effects import Effects, add_path
+from jaxlasso.report.tuning_plots import MOST_LINES, Surface, count_fits, varying
+from jaxlasso.report.view import Card, Plot, View
+from jaxlasso.report.views import view_of
+from jaxlasso.selection.coefficient_path import CoefficientPath
+from jaxlasso.selection.display import cell, settings
+
+_MOST_CURVES = 40
+
+
+def nested(result: Any) -> View:
+    model, folds = result.fold_models[0], len(result.splits)
+    rows, features = len(result.y), len(result.feature_names)
+    view = View(
+        f"Nested cross-validation of {type(model).__name__}",
+        f"{rows:,} rows and {features:,} features. In each of {folds} outer folds the model was tuned on the "
+        "training rows alone and scored on the others, so the scores estimate the error on new rows.",
+        [_score_card(result, name) for name in result.headline()],
+        list(result.notes),
+        model=result.final_model,
+        settings=_settings(result, model, result.params[0])
+        | {
+            "folds": f"{folds} outer, {result.inner_loss.shape[1]} inner",
+            "final model": result.final or "none",
+        },
+    )
+    view.tables = {
+        "scores": lambda: _frame(_scores(result)),
+        "folds": result.to_frame,
+        "predictions": lambda: _predictions(result),
+        "tuning": lambda: _tunings(result),
+    }
+    view.shown = {"Scores": _scores(result), "Outer folds": result.to_frame().to_dict("list")}
+    view.plots["scores"] = Plot(
+        "The estimate and its spread",
+        "The pooled score, over all out-of-fold predictions, is the one to report. The dashed line ignores every feature.",
+        partial(score_plots.scores, result=result, names=list(result.headline())),
+    )
+    _add_predictions(view, score_plots.Tested.of(result))
+    final = None if result.final_tuning is None else Surface.of(result.final_tuning)
+    _add_surfaces(view, final, [Surface.of(each) for each in result.tunings[:_MOST_CURVES]], result.scoring)
+    add_path(view, result, result.final_model, result.params[0])
+    effects = Effects(result.final_model, result.fold_models, result.feature_sd)
+    effects.add_to(view)
+    if result.final_params is not None:
+        view.cards.append(_model_card("Final model", effects, result.final_params))
+    _add_convergence(view, result, result.inner_loss, model)
+    return view
+
+
+def tuning(result: Any) -> View:
+    view = View(
+        f"Tuning of {type(result.model).__name__}",
+        "The least loss is an optimistic estimate of the chosen model's error; nested cross-validation gives a fair one.",
+        notes=list(result.notes),
+        tables={"tuning": result.to_frame},
+        settings=_settings(result, result.model, result.params),
+        model=result.model,
+    )
+    _add_surfaces(view, Surface.of(result), [], result.scoring)
+    add_path(view, result, result.model, result.params)
+    effects = Effects(result.model, [], result.feature_sd)
+    effects.add_to(view)
+    loss = Card(
+        tuning_plots.loss_name(result.scoring),
+        cell(result.mean_loss[result.best_index]),
+        "at the chosen point",
+    )
+    view.cards = [loss, _model_card("Chosen model", effects, result.best_params)]
+    _add_convergence(view, result, result.loss, result.model)
+    return view
+
+
+def grid_fits(result: Any) -> View:
+    model = result.model(0, int(result.diverged[0].argmin()))
+    view = View(f"Fits of {type(model).__name__}", text=str(result), tables={"fits": result.to_frame})
+    if hasattr(model, "encoded_names_") and hasattr(model, "coef_") and (axes := varying(result.params)):
+        unscored = np.zeros(len(result.params))
+        points = Surface(result.params, unscored, unscored, result.diverged[0], 0).line_of_best(axes[-1])[1]
+        points = points[~result.diverged[0, points]]
+        values = np.array([result.params[point][axes[-1]] for point in points])
+        if values.dtype.kind in "if" and len(points):
+            coef = np.array([result.model(0, point).coef_ for point in points])
+            path = CoefficientPath(
+                axes[-1], values, np.nan, coef, result.feature_names, np.ones(coef.shape[-1])
+            )
+            caption = "On the first row set, with any other axes at their first values."
+            view.plots["paths"] = Plot(
+                "Coefficient paths", caption, partial(feature_plots.paths, path=path, unit="coefficient")
+            )
+    present = [np.nan if any(v != v for v in point.values()) else 0 for point in result.params]
+    _add_convergence(view, result, np.array(present), model)
+    return view
+
+
+def per_response(result: Any) -> View:
+    """The tables of all responses, stacked. Each response's plots are those of its own result."""
+    import pandas as pd
+
+    views = [view_of(each) for each in result]
+
+    def stacked(name: str) -> Any:
+        frames = {
+            key: view.tables[name]()
+            for key, view in zip(result.names, views, strict=True)
+            if name in view.tables
+        }
+        return pd.concat(frames, names=["response"]).reset_index(0)
+
+    headlines = pd.DataFrame([each.headline() for each in result])
+    return View(
+        f"{views[0].title}, for {len(views)} responses",
+        shown={"Responses": {"response": result.names, **headlines.to_dict("list")}},
+        tables={name: partial(stacked, name) for view in views for name in view.tables if name != "path"},
+        settings=views[0].settings,
+    )
+
+
+def _frame(columns: Any) -> Any:
+    import pandas as pd
+
+    return pd.DataFrame(columns)
+
+
+def _score_card(result: Any, name: str) -> Card:
+    title, sd = style.score_name(name), result.summary[name]["sd"]
+    spread = "" if np.isnan(sd) else f"sd over folds {sd:.3g}; "
+    return Card(
+        title[0].upper() + title[1:],
+        cell(result.pooled[name]),
+        f"{spread}predicting the mean gives {cell(result.baseline[name])}",
+    )
+
+
+def _model_card(title: str, effects: Effects, params: dict[str, Any]) -> Card:
+    count = effects.count()
+    value = type(effects.final).__name__ if count is None else f"{count[0]:,} of {count[1]:,} features"
+    return Card(title, value, settings(params))
+
+
+def _scores(result: Any) -> dict[str, list[Any]]:
+    return {
+        "score": list(result.pooled),
+        "pooled": list(result.pooled.values()),
+        "fold_mean": [entry["mean"] for entry in result.summary.values()],
+        "fold_sd": [entry["sd"] for entry in result.summary.values()],
+        "predict_the_mean": list(result.baseline.values()),
+    }
+
+
+def _settings(result: Any, model: Any, params: list[dict[str, Any]]) -> dict[str, Any]:
+    fixed = {name: value for name, value in model.get_params(deep=False).items() if name not in params[0]}
+    axes = {name: list(dict.fromkeys(cell(point[name]) for point in params)) for name in params[0]}
+    grid = "; ".join(
+        f"{name}: {', '.join(values) if len(values) <= 12 else f'{len(values)} values'}"
+        for name, values in axes.items()
+    )
+    return {
+        "model": f"{type(model).__name__}({', '.join(f'{name}={value!r}' for name, value in fixed.items())})",
+        "grid": grid or "one point",
+        "rule": result.rule,
+        "tuned by": result.scoring,
+        "device": result.device,
+    }
+
+
+def _predictions(result: Any) -> Any:
+    """One line for each test row of each outer fold."""
+    tests = [test for _, test in result.splits]
+    rows, predicted = np.concatenate(tests), np.concatenate(result.fold_predictions)
+    fold = np.repeat(np.arange(1, len(tests) + 1), list(map(len, tests)))
+    columns = {
+        "row": result.row_labels[rows],
+        "fold": fold,
+        "observed": result.y[rows],
+        "predicted": predicted,
+    }
+    if result.classes is not None:
+        probabilities = np.c_[1 - predicted, predicted] if predicted.ndim == 1 else predicted
+        columns["observed"] = result.classes[result.y[rows].astype(int)]
+        columns["predicted"] = result.classes[probabilities.argmax(axis=1)]
+        columns |= {f"p({name})": p for name, p in zip(result.classes, probabilities.T, strict=True)}
+    if (result.sample_weight != 1).any():
+        columns["weight"] = result.sample_weight[rows]
+    return _frame(columns).iloc[np.argsort(rows, kind="stable")]
+
+
+def _tunings(result: Any) -> Any:
+    import pandas as pd
+
+    each = {str(k): one for k, one in enumerate(result.tunings, 1)} | {"final": result.final_tuning}
+    frames = {name: one.to_frame() for name, one in each.items() if one is not None}
+    return pd.concat(frames, names=["fold"]).reset_index(0, allow_duplicates=True)
+
+
+def _add_predictions(view: View, tested: score_plots.Tested) -> None:
+    def add(kind: str, title: str, draw: Any, caption: str) -> None:
+        view.plots[kind] = Plot(title, caption, partial(draw, tested=tested))
+
+    if tested.classes is None:
+        caption = (
+            "Each row as predicted by a model that never saw it. Perfect predictions lie on the dashed line."
+        )
+        add("predictions", "Predictions against truth", score_plots.against_truth, caption)
+        return
+    each = " Each class is held against all the others." * (len(tested.classes) > 2)
+    caption = "Counts of out-of-fold predictions, shaded by their share of the observed class."
+    add("predictions", "Predicted against observed classes", score_plots.confusion, caption)
+    add(
+        "roc",
+        "ROC curve",
+        score_plots.roc,
+        f"From the pooled out-of-fold probabilities. The dashed line is chance.{each}",
+    )
+    caption = f"Rows in groups of about equal size. Trustworthy probabilities lie near the dashed line.{each}"
+    add("calibration", "Calibration", score_plots.calibration, caption)
+
+
+def _add_surfaces(view: View, final: Surface | None, folds: list[Surface], scoring: str) -> None:
+    mapped = final or folds[-1]
+    if not (axes := varying(mapped.params)):
+        return
+    caption = "The loss that tuning minimised, with a dot at each choice."
+    caption += " The band is one standard error." * (final is not None and bool(final.error.any()))
+    caption += " Each line holds the other parameters at its own choice." * (len(axes) > 1)
+    draw = partial(tuning_plots.curves, final=final, folds=folds, scoring=scoring)
+    view.plots["validation"] = Plot("Validation curve", caption, draw)
+    if len(axes) == 1:
+        return
+    where, chosen = "the tuning on all rows" if final else "the last outer fold's tuning", [mapped.best]
+    if folds and all(str(fold.params) == str(mapped.params) for fold in folds):
+        loss, diverged = np.mean([f.loss for f in folds], axis=0), np.any([f.diverged for f in folds], axis=0)
+        if np.isfinite(loss).any():
+            where, chosen = "the outer folds' tunings, on average", [fold.best for fold in folds]
+            mapped = mapped._replace(loss=loss, diverged=diverged)
+    lines = len(mapped.lines(axes[-1]))
+    caption = f"The loss in {where}." + f" The best {MOST_LINES} of {lines} rows." * (lines > MOST_LINES)
+    caption += " A point that diverged in a fold or in the refit cannot be chosen." * bool(
+        mapped.diverged.any()
+    )
+    draw = partial(tuning_plots.heat_map, surface=mapped, scoring=scoring, chosen=chosen)
+    view.plots["heatmap"] = Plot(
+        "The whole grid", caption, draw, max(3.6, style.rows_height(min(lines, MOST_LINES)))
+    )
+
+
+def _add_convergence(view: View, result: Any, loss: np.ndarray, model: Any) -> None:
+    if not hasattr(model, "make_grid"):  # another library's fits report nothing
+        return
+    counts = count_fits(loss, result.converged, result.diverged)
+    totals = {name: int(count.sum()) for name, count in counts.items() if count.any()}
+    caption = f"Of {sum(totals.values()):,} fits, {', '.join(f'{n:,} {name}' for name, n in totals.items())}."
+    if result.gap is not None:
+        caption += (
+            " The duality gap bounds how far a fit is from its optimum; the dashed line is the tolerance."
+        )
+    draw = partial(tuning_plots.convergence, counts=counts, gap=result.gap, tol=getattr(model, "tol", None))
+    is_telling = result.gap is not None or list(totals) != ["converged"]
+    view.plots["convergence"] = Plot(
+        "Convergence", caption, draw, 3.6 - 1.0 * (result.gap is None), is_telling
+    )

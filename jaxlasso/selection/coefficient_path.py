@@ -1,0 +1,63 @@
+"""The coefficients along the penalty, through a chosen point."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from jaxlasso.core.fits import Status
+from jaxlasso.core.grid import Grid
+from jaxlasso.selection.search import Search
+from jaxlasso.selection.solving import solve
+
+
+@dataclass(frozen=True)
+class CoefficientPath:
+    """Fits on all of a tuning's rows, in which only `axis` moves. Diverged fits are left out.
+
+    coef: (values, p), or (values, classes, p), in the data's units.
+    sd: (p,), each column's sd on those rows, which puts the coefficients on one scale.
+    """
+
+    axis: str
+    values: np.ndarray
+    chosen: float
+    coef: np.ndarray
+    feature_names: list[str]
+    sd: np.ndarray
+
+
+def path_through(found: Search, task: int, point: int, model: Any) -> CoefficientPath | None:
+    """None unless the fitted `model` is one of our linear ones, and its penalty was tuned."""
+    grid = found.grid.take(np.array([task]))
+    axis = next((name for name in found.model.penalty_axes if grid.shape.get(name, 0) > 1), None)
+    if axis is None or not (hasattr(model, "encoded_names_") and hasattr(model, "coef_")):
+        return None
+    paths = grid.along(axis)
+    points = paths[(paths == point).any(axis=1)][0]
+    points = points[grid.present[0, points]]
+    values = grid.column(axis, None)[0]
+    if found.along is not None:
+        fits, lane, at = found.along[0], int(found.along[1][task]), points
+    else:
+        shape = dict.fromkeys(grid.shape, 1) | {axis: len(points)}
+        line = Grid(shape, {name: column[:, points] for name, column in grid.values.items()}, 1)
+        fits = solve(found.model, found.data, found.row_sets.take(np.array([task])), line, None, keep=True)
+        lane, at = 0, np.arange(len(points))
+    assert fits.store is not None
+    stable = fits.status[lane, at] != Status.DIVERGED
+    coef = np.array([fits.store.state(lane, each)["coef_"] for each in at[stable]])
+    coef = coef[:, 0] if coef.shape[1:-1] == (1,) else coef
+    sd = column_sd(found.data.X, found.row_sets.train[task])
+    return CoefficientPath(axis, values[points[stable]], float(values[point]), coef, model.encoded_names_, sd)
+
+
+def column_sd(X: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """The weighted sd of each column with divisor m, a missing value counting as the mean."""
+    X, weight = X[weight > 0], weight[weight > 0]
+    known = ~np.isnan(X)
+    X = np.where(known, X, 0)
+    mean = weight @ X / np.maximum(weight @ known, np.finfo(float).tiny)
+    return np.asarray(np.sqrt(weight @ (known * (X - mean) ** 2) / weight.sum()))
