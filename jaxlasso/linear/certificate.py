@@ -51,6 +51,15 @@ def duality_gap(
     until feasible. `outside` is the largest |gradient| / l1 among columns that are not given. No scaling makes an
     unpenalised column feasible, so its pull is charged in full, over a distance of |b| + sd(y).
     """
+    gap, shrink = penalty_gap(gradient, coef, total, l1, l2, terms, outside)
+    gap += (1 - shrink) ** 2 / 2 * rss
+    return jnp.where(gap == 0, 0, 2 * gap / total)
+
+
+def penalty_gap(
+    gradient: Array, coef: Array, total: Array, l1: Array, l2: Array, terms: Terms, outside: Array | float
+) -> tuple[Array, Array]:
+    """The part of `duality_gap` that is the same for every loss, and the factor that scales the residual."""
     slope, size = gradient - l2 * coef, jnp.abs(coef)
     scale = jnp.sqrt(total)
     penalised = l1 > _NO_PENALTY * scale
@@ -62,8 +71,7 @@ def duality_gap(
     slack = jnp.maximum(l1 * size - scaled * coef, 0)
     charge = jnp.where(penalised, 0, jnp.maximum(push - l1, 0) * (size + scale))
     lost = (1 - shrink) ** 2 / 2
-    gap = lost * rss + (slack + charge + lost[..., None] * l2 * coef**2).sum(axis=-1)
-    return jnp.where(gap == 0, 0, 2 * gap / total)
+    return (slack + charge + lost[..., None] * l2 * coef**2).sum(axis=-1), shrink
 
 
 def certify(

@@ -24,9 +24,9 @@ from jaxlasso.linear.quadratic import DataForm, Limits, Path
 SEGMENT = 8
 _LONGEST_STRIDE = 0.85  # the least ratio of one l1 to the last; waypoints fill any wider gap in the grid
 _DEEPEST_WAYPOINT = 1e-4  # of the top
-_MOST_FAILURES = 3
+MOST_FAILURES = 3
 _TRUST = 0.7  # in a gradient's trend, when it is carried on to the next segment
-_ALWAYS = 1e30  # a priority above any pull, within float32
+ALWAYS = 1e30  # a priority above any pull, within float32
 
 
 class Place(NamedTuple):
@@ -70,7 +70,7 @@ def advance(shared: path.Shared, lane: Lane, *, method: path.Method, columns: in
     all_terms = path.make_terms(own, request, shared.lower, shared.upper)
     limits = Limits(shared.tol, shared.max_iter, request.exact)
     # A gradient times these is the l1 at which the column would enter, upwards or downwards.
-    to_l1 = own.inverse_scale / jnp.maximum(all_terms.l1_factor, 1 / _ALWAYS)
+    to_l1 = own.inverse_scale / jnp.maximum(all_terms.l1_factor, 1 / ALWAYS)
     upwards, downwards = (jnp.where(bound != 0, to_l1, 0) for bound in (all_terms.upper, all_terms.lower))
     noise = ROUNDING * jnp.sqrt(target @ target)
 
@@ -79,7 +79,7 @@ def advance(shared: path.Shared, lane: Lane, *, method: path.Method, columns: in
 
     def segment(state: _State) -> _State:
         place, inverse = state.result.place, state.inverse
-        priority = jnp.where(all_terms.l1_factor == 0, _ALWAYS, jnp.minimum(place.priority, _ALWAYS))
+        priority = jnp.where(all_terms.l1_factor == 0, ALWAYS, jnp.minimum(place.priority, ALWAYS))
         priority = jnp.where(place.coef != 0, jnp.inf, priority)
         priority = with_rows(
             priority, jnp.where(inverse.free, inverse.position, features), jnp.array(jnp.inf)
@@ -91,7 +91,7 @@ def advance(shared: path.Shared, lane: Lane, *, method: path.Method, columns: in
         problem = DataForm(
             scaling.apply(design.take_rows(table.columns, train), False) * jnp.sqrt(share), target
         )
-        stretch, point = _next_stretch(request.path, place, lane.top)
+        stretch, point = next_stretch(request.path, place, lane.top)
         if method.solver == "active_set":
             inverse = inverse._replace(position=jnp.maximum(rows(seat, inverse.position), 0))
             solved, last, inverse = active_set.solve(
@@ -126,7 +126,7 @@ def advance(shared: path.Shared, lane: Lane, *, method: path.Method, columns: in
             state.result[:2],
             (points, jnp.broadcast_to(chosen, (SEGMENT, columns)) if method.keep else None),
         )
-        priorities = [_forecast(product, stretch, accepted, reached, entry_l1) for product in checked]
+        priorities = [forecast(product, stretch, accepted, reached, entry_l1) for product in checked]
         place = Place(
             place.point + (is_point & (step < accepted)).sum(dtype=jnp.int32),
             jnp.where(accepted > 0, stretch.l1[accepted - 1], place.l1),
@@ -136,24 +136,24 @@ def advance(shared: path.Shared, lane: Lane, *, method: path.Method, columns: in
         out_of_slots = (reached < stretch.count) & (accepted == reached)
         failures = jnp.where(accepted > 0, 0, state.failures + 1)
         failures = jnp.where(
-            (columns < features) & ((last != 0).sum() > 0.8 * columns), _MOST_FAILURES, failures
+            (columns < features) & ((last != 0).sum() > 0.8 * columns), MOST_FAILURES, failures
         )
         return _State(Result(*recorded, place, out_of_slots), inverse, jnp.bool_(False), failures)
 
     inverse = Inverse.empty(method.slots if method.solver == "active_set" else 1, len(target))
-    empty = _empty_result(len(request.path.l1), len(request.shape), columns, method, lane.place)
+    empty = empty_result(len(request.path.l1), len(request.shape), columns, method, lane.place)
     return lax.while_loop(
         lambda state: (
             (state.result.place.point < request.path.count)
             & ~state.result.out_of_slots
-            & (state.failures < _MOST_FAILURES)
+            & (state.failures < MOST_FAILURES)
         ),
         segment,
         _State(empty, inverse, (lane.place.coef != 0).any(), jnp.int32(0)),
     ).result
 
 
-def _next_stretch(whole: Path, place: Place, top: Array) -> tuple[Path, Array]:
+def next_stretch(whole: Path, place: Place, top: Array) -> tuple[Path, Array]:
     """The next few strengths, with waypoints across wide gaps, and the point that each is (past the end if none)."""
 
     def stride(state: tuple[Array, Array], _: None) -> tuple[tuple[Array, Array], tuple[Array, ...]]:
@@ -178,7 +178,7 @@ def _next_stretch(whole: Path, place: Place, top: Array) -> tuple[Path, Array]:
     return Path(l1, l2, used.sum(dtype=jnp.int32)), point
 
 
-def _forecast(
+def forecast(
     products: Float[Array, "segment features"],
     stretch: Path,
     accepted: Array,
@@ -196,7 +196,7 @@ def _forecast(
     return jnp.maximum(jnp.maximum(entry_l1(scaled[0]), entry_l1(scaled[1])), entry_l1(beyond))
 
 
-def _empty_result(points: int, variants: int, columns: int, method: path.Method, place: Place) -> Result:
+def empty_result(points: int, variants: int, columns: int, method: path.Method, place: Place) -> Result:
     each, counts = jnp.zeros((points, variants)), jnp.zeros(points, jnp.int32)
     coef, intercept = (jnp.zeros((points, variants, columns)), each) if method.keep else (None, None)
     loss = None if method.metric is None else each

@@ -16,22 +16,29 @@ from jaxlasso.models.paths import Penalty, solve_paths, whole
 from jaxlasso.models.penalised import Penalised, Screen
 
 
-class LeastSquaresPath(Regressor, Penalised):
-    """A least-squares model on the path kernels. A subclass may change the `_penalty`."""
+class PenaltyPath(Penalised):
+    """A model on the path kernels, whatever its loss. A subclass may change the `_penalty`."""
 
     l1_ratio: float
     relax: float
     batched = ("alpha", "relax")
 
-    def refits_with_folds(self, data: Data) -> bool:
-        """Where a lane is cheap, or shares its Gram blocks with the folds, a second launch would cost more."""
-        return whole.suits(*data.X.shape) and data.X.shape[1] <= max(len(data.X) // 2, 64)
-
     def solve(self, data: Data, lanes: Lanes, grid: Grid, metric: Metric | None, keep: bool) -> Fits:
         order = grid.along("alpha", "relax")[0]
         alpha = grid.column("alpha", self.alpha)[:, order[:, 0]]
         relax = grid.column("relax", getattr(self, "relax", 0.0))[:, order[0]]
-        return solve_paths(self, data, lanes, self._penalty(data, lanes, alpha, relax), metric, keep, order)
+        return self.solve_penalty(data, lanes, self._penalty(data, lanes, alpha, relax), metric, keep, order)
+
+    def solve_penalty(
+        self,
+        data: Data,
+        lanes: Lanes,
+        penalty: Penalty,
+        metric: Metric | None,
+        keep: bool,
+        order: np.ndarray | None = None,
+    ) -> Fits:
+        return solve_paths(self, data, lanes, penalty, metric, keep, order)
 
     def _penalty(self, data: Data, lanes: Lanes, alpha: np.ndarray, relax: np.ndarray) -> Penalty:
         factor = self.factors(data, lanes)
@@ -47,17 +54,32 @@ class LeastSquaresPath(Regressor, Penalised):
 
     def top(self, data: Data, row_sets: Lanes, factor: np.ndarray) -> np.ndarray:
         """For each row set, the least l1 at which every penalised coefficient is zero."""
-        lower, upper = self.bounds(data)
+        raise NotImplementedError
+
+    def _unpenalised_fit(self, data: Data, row_sets: Lanes, factor: np.ndarray) -> np.ndarray | None:
+        """The linear predictor (lanes, n) of the unpenalised columns alone, if there are any."""
+        if factor.all():
+            return None
+        alone, ones = np.where(factor == 0, 0, np.inf), np.ones((row_sets.size, 1))
+        null = Penalty(ones, 0 * ones, alone, np.zeros_like(alone), *self.bounds(data))
+        store = self.solve_penalty(data, row_sets._replace(test=None), null, None, keep=True).store
+        assert store is not None
+        return np.stack([store.predict(data, slice(None), lane)[0] for lane in range(row_sets.size)])
+
+
+class LeastSquaresPath(Regressor, PenaltyPath):
+    """A least-squares model on the path kernels."""
+
+    def refits_with_folds(self, data: Data) -> bool:
+        """Where a lane is cheap, or shares its Gram blocks with the folds, a second launch would cost more."""
+        return whole.suits(*data.X.shape) and data.X.shape[1] <= max(len(data.X) // 2, 64)
+
+    def top(self, data: Data, row_sets: Lanes, factor: np.ndarray) -> np.ndarray:
         residual = linear.responses(data)[row_sets.response]
-        if not factor.all():
-            alone, ones = np.where(factor == 0, 0, np.inf), np.ones((row_sets.size, 1))
-            null = Penalty(ones, 0 * ones, alone, np.zeros_like(alone), lower, upper)
-            store = solve_paths(self, data, row_sets._replace(test=None), null, None, keep=True).store
-            assert store is not None
-            for lane in range(row_sets.size):
-                fitted = store.predict(data, slice(None), lane)[0]
-                residual[lane, : len(fitted)] -= np.where(row_sets.train[lane] > 0, fitted, 0)
-        return entry_l1(linear.run_survey(data, row_sets.train, residual, self.frame), factor, lower, upper)
+        if (fitted := self._unpenalised_fit(data, row_sets, factor)) is not None:
+            residual[:, : len(data.X)] -= np.where(row_sets.train > 0, fitted, 0)
+        found = linear.run_survey(data, row_sets.train, residual, self.frame)
+        return entry_l1(found, factor, *self.bounds(data))
 
 
 def entry_l1(found: Any, factor: np.ndarray, lower: np.ndarray, upper: np.ndarray) -> np.ndarray:

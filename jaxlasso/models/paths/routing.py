@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -27,11 +28,12 @@ def solve_paths(
     metric: Metric | None,
     keep: bool,
     order: np.ndarray | None = None,
+    route: Callable[[Job, Sheet], None] | None = None,
 ) -> Fits:
     """Certified fits for every lane and point.
 
     `model` gives `frame`, `solver`, `tol`, `max_iter` and `accepts_nan`. Fits are numbered by point, then by variant,
-    unless `order` (points, variants) gives each one's number.
+    unless `order` (points, variants) gives each one's number. A loss other than least squares gives its own `route`.
     """
     table = linear.shared_table(data, model.fit_intercept)
     features, (count, points) = len(table.columns), penalty.l1.shape
@@ -65,7 +67,7 @@ def solve_paths(
     job = Job(data, lanes, path.Shared(*shared), path.Request(*requests), method)
     sheet = Sheet(job)
     columns = int(np.isfinite(penalty.l1_factor).sum(axis=1).max())
-    (whole.solve if whole.suits(job.rows, columns) else staged.solve)(job, sheet)
+    (route or (whole.solve if whole.suits(job.rows, columns) else staged.solve))(job, sheet)
 
     variants = sheet.shape[2]
     number = np.arange(points * variants).reshape(points, variants) if order is None else order
