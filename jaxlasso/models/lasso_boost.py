@@ -180,6 +180,6 @@ class LassoBoostClassifier(Classifier, SubsetBoosting):
     """`LassoBoost` for classes: the logistic lasso, then the trees of `BoostedTreesClassifier`."""
 
     def _lasso(self) -> Estimator:
-        from jaxlasso.models.logistic import LogisticNet
+        from jaxlasso.models.glm import LogisticNet
 
         return LogisticNet(alpha=self.alpha, l1_ratio=1.0, screen=self.screen, missing="mean")

@@ -1,0 +1,75 @@
+"""The losses. Arrays are (..., classes, rows), where two classes and counts have a single class."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+# The response that stands in for a class that a row set lacks, or for counts that are all zero.
+# The intercept would otherwise be infinite.
+TRACE = 1e-6
+
+
+class Family(NamedTuple):
+    """An exponential family with its canonical link."""
+
+    mean: Callable[[Array], Array]
+    link: Callable[[Array], Array]
+    variance: Callable[[Array], Array]  # of each class alone, from its mean
+    loss: Callable[[Array, Array], Array]  # half the deviance of each row, from y and the linear predictor
+    pearson: Callable[[Array, Array], Array]  # the χ² distance of each row, from y and the mean
+
+
+def _binomial_loss(y: Array, eta: Array) -> Array:
+    return (jnp.maximum(eta, 0) - y * eta + jnp.log1p(jnp.exp(-jnp.abs(eta)))).sum(axis=-2)
+
+
+def _poisson_loss(y: Array, eta: Array) -> Array:
+    """In a form that keeps its digits when counts are large."""
+    excess = eta - jnp.log(jnp.where(y > 0, y, 1))
+    return jnp.where(y > 0, y * (jnp.expm1(excess) - excess), jnp.exp(eta)).sum(axis=-2)
+
+
+def _softmax(eta: Array) -> Array:
+    odds = jnp.exp(eta - eta.max(axis=-2, keepdims=True))
+    return odds / odds.sum(axis=-2, keepdims=True)
+
+
+def _multinomial_loss(y: Array, eta: Array) -> Array:
+    shifted = eta - eta.max(axis=-2, keepdims=True)
+    return jnp.log(jnp.exp(shifted).sum(axis=-2)) - (y * shifted).sum(axis=-2)
+
+
+def _bernoulli(mean: Array) -> Array:
+    return mean * (1 - mean)
+
+
+def _pearson(spread: Callable[[Array], Array]) -> Callable[[Array, Array], Array]:
+    return lambda y, mean: ((y - mean) ** 2 / jnp.maximum(spread(mean), 1e-200)).sum(axis=-2)
+
+
+FAMILIES = {
+    "binomial": Family(
+        lambda eta: 1 / (1 + jnp.exp(-eta)),
+        lambda mean: jnp.log(mean / (1 - mean)),
+        _bernoulli,
+        _binomial_loss,
+        _pearson(_bernoulli),
+    ),
+    "multinomial": Family(_softmax, jnp.log, _bernoulli, _multinomial_loss, _pearson(lambda mean: mean)),
+    "poisson": Family(jnp.exp, jnp.log, lambda mean: mean, _poisson_loss, _pearson(lambda mean: mean)),
+}
+
+
+def targets(
+    family: str, classes: int, y: Float[Array, " rows"], share: Float[Array, " rows"]
+) -> Float[Array, "classes rows"]:
+    """The counts, or an indicator for each class, with a `TRACE` of whatever these rows lack."""
+    if family == "poisson":
+        return (y + TRACE * (y @ share == 0))[None]
+    member = 1.0 * (y == jnp.arange(max(classes, 2))[:, None])
+    member += TRACE * (member @ share == 0)[:, None]
+    return (member / member.sum(axis=0))[-classes:]

@@ -1,0 +1,130 @@
+"""The route for classes and counts: the null model, then kernels of growing capacity until every lane is done."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from jaxlasso.core.data import Data
+from jaxlasso.engine import memory
+from jaxlasso.engine.launch import run
+from jaxlasso.engine.padding import bucket, compact, pad
+from jaxlasso.linear.glm import kernel
+from jaxlasso.linear.glm.null import fit_null
+from jaxlasso.linear.working_set import SEGMENT, Place
+from jaxlasso.models import linear
+from jaxlasso.models.paths.job import Job, Sheet, take
+
+_SLOTS = (64, 128, 256, 448, 768, 1280, 2048, 3328, 5376)
+_LARGEST_WHOLE = 512  # coordinates; past this, a working set pays even on tall data
+_STATE_ARRAYS = 64  # of one value per coordinate, held on the host for each lane
+
+
+class _Capacity(NamedTuple):
+    solver: str
+    slots: int
+    columns: int
+    whole: bool
+
+
+def predictors(data: Data) -> int:
+    """How many linear predictors a row has."""
+    return len(data.classes) if data.classes is not None and data.family == "multinomial" else 1
+
+
+def run_null(data: Data, train: np.ndarray, y: np.ndarray, frame: Any, eta: np.ndarray | None = None) -> Any:
+    """`fit_null` for each row set and its own response, on top of `eta` (lanes, predictors, n) if that is given."""
+    table = linear.shared_table(data, frame.intercept)
+    n = table.columns.shape[1]
+    offset = _offset(data) if eta is None else _offset(data) + pad(eta, n)
+    return run(
+        fit_null,
+        (table, frame),
+        (pad(train, n), pad(y, n), np.broadcast_to(offset, (len(train), predictors(data), n))),
+        device=data.device,
+        lane_bytes=2 * table.columns.nbytes,
+        family=data.family,
+        missing=data.has_missing,
+    )
+
+
+def solve(job: Job, sheet: Sheet) -> None:
+    state = 8 * _STATE_ARRAYS * predictors(job.data) * len(job.shared.lower)
+    at_once = memory.lanes_that_fit(job.lanes.size, state)
+    for start in range(0, job.lanes.size, at_once):
+        _solve_some(job, sheet, np.arange(start, min(start + at_once, job.lanes.size)))
+
+
+def _offset(data: Data) -> np.ndarray:
+    return pad(np.zeros(len(data.X)) if data.offset is None else data.offset, bucket(len(data.X)))
+
+
+def _solve_some(job: Job, sheet: Sheet, lanes: np.ndarray) -> None:
+    data, table, classes = job.data, job.shared.table.columns, predictors(job.data)
+    requests, train = take(job.requests, lanes), job.lanes.train[lanes]
+    null, gradient = run_null(data, train, job.shared.y[requests.response], job.shared.frame)
+    if job.method.keep:
+        sheet.fill[lanes] = null.scaling.mean + job.shared.table.pivot
+    factor = requests.l1_factor * np.where(null.scaling.unit > 0, null.scaling.unit, 1)
+    entry = np.abs(gradient) / np.where(factor > 0, factor, np.inf)[:, None]
+    entry = pad(entry, len(table) + 1).reshape(len(lanes), -1)
+    top = entry.max(axis=1)
+    place: Any = (np.zeros(len(lanes), np.int32), top, np.zeros(entry.shape), entry)
+    batch: Any = (requests, compact(train, bucket(job.rows)), null, top, Place(*place))
+    batch = kernel.Lane(*batch)
+    fits = sheet.shape[1] * sheet.shape[2]
+    for solver, slots, columns, whole in _capacities(job):
+
+        def record(result: Any, at: slice, lanes: Any = lanes, first: Any = batch.place.point) -> Any:
+            point = np.arange(sheet.shape[1])
+            solved = (point >= first[at, None]) & (point < result.place.point[:, None])
+            sheet.write(lanes[at], result.points, solved, result.columns)
+            return result.place
+
+        width = classes * job.rows
+        own = 3 * width * (columns + width) if solver == "dual_newton" else 3 * columns**2 + 3 * slots**2
+        own += columns * (4 * table.shape[1] + 3 * fits * classes) + table.size * data.has_missing
+        own += 4 * classes * (fits * table.shape[1] if whole else SEGMENT * sum(table.shape))
+        places = run(
+            kernel.solve_whole if whole else kernel.advance,
+            (job.shared, _offset(data)),
+            batch,
+            device=data.device,
+            lane_bytes=8 * (own + 8 * entry.shape[1]),
+            finish=record,
+            method=job.method._replace(solver=solver, slots=slots),
+            family=data.family,
+            columns=columns,
+        )
+        batch = batch._replace(place=jax.tree.map(lambda *parts: np.concatenate(parts), *places))
+        left = np.flatnonzero(batch.place.point < batch.request.path.count)
+        if not left.size:
+            return
+        batch, lanes = take(batch, left), lanes[left]
+
+
+def _capacities(job: Job) -> Iterator[_Capacity]:
+    """Ever larger kernels. The last holds every coordinate and has no slots to run out of."""
+    classes, path = predictors(job.data), job.requests.path
+    allowed = int(np.isfinite(job.requests.l1_factor).sum(axis=1).max())
+    everything = min(bucket(classes * (allowed + 1)), classes * (len(job.shared.lower) + 1))
+    # An elastic net's support can outgrow the rows. Well past them, a system the size of the rows is the smaller.
+    most = max(2 * classes * job.rows, 128)
+    solver = "cd" if job.method.solver == "cd" else "active_set"
+    columns = 0
+    if path.l1.any() and everything > min(most, _LARGEST_WHOLE):
+        for slots in _SLOTS:
+            columns = bucket(int(1.5 * slots) + 32, 32)
+            if columns >= everything or (slots > most and solver != "cd"):
+                break
+            if slots > 2 * classes:
+                yield _Capacity(solver, columns if solver == "cd" else slots, columns, whole=False)
+    if everything <= max(most, columns) or solver == "cd":
+        yield _Capacity(solver, everything, everything, whole=True)
+        return
+    while 0 < (columns := 2 * columns) < everything:
+        yield _Capacity("dual_newton", 0, columns, whole=False)
+    yield _Capacity("dual_newton", 0, everything, whole=True)
