@@ -16,7 +16,12 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxlasso.engine.devices import local_devices
 
 Kernel = Callable[..., Any]
-_CPU_OPTIONS: dict[str, Any] = {"xla_cpu_prefer_vector_width": 512}
+# Host threads already fill the cores, so splitting one small operation among them only adds hand-offs. And a
+# reduction that is left whole is vectorised, where one rewritten as a tree is not.
+_CPU_OPTIONS: dict[str, Any] = {
+    "xla_cpu_prefer_vector_width": 512,
+    "xla_disable_hlo_passes": "cpu-parallel-task-assigner,tree_reduction_rewriter",
+}
 _compiling = threading.Lock()
 
 

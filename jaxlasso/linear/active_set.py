@@ -189,7 +189,7 @@ def _pivot(
 ) -> _Pivots:
     """Walk to the optimum on the free slots, dropping any that hits its limit; then add a candidate, and repeat."""
     slot = jnp.arange(len(matrix), dtype=jnp.int32)
-    through = jnp.inner(gram, matrix)
+    through = gram @ matrix
 
     def walk(state: _Pivots) -> tuple[_Pivots, Array, Array, Array]:
         limit = jnp.where(state.direction > 0, ceiling, floor)

@@ -31,6 +31,8 @@ class _Knot(NamedTuple):
     position: Int[Array, " slots"]  # the column in each slot; past the end for an empty one
     basis: Float[Array, "slots width"]
     inverse: Float[Array, "slots slots"]
+    # The last change to the inverse, applied at the next knot: XLA would otherwise compute it anew for each entry.
+    update: tuple[Float[Array, " slots"], Float[Array, " slots"]]
     velocity: Float[Array, " slots"]  # of the coefficients, as l1 falls
     steps: Array
     point: Array
@@ -76,7 +78,8 @@ def solve(problem: Quadratic, terms: Terms, path: Path, limits: Limits, slots: i
         probe = jnp.where(
             leaving, slot == at, problem.products(new_row, knot.basis, knot.position) * occupied
         )
-        vector = knot.inverse @ probe
+        inverse = knot.inverse + knot.update[0][:, None] * knot.update[1]
+        vector = inverse @ probe
         schur = 1 + row(diagonal, j) - probe @ vector
         changes = leaving | ((schur > _DEPENDENT) & (at < slots))
         gain = jnp.where(changes, 1 / jnp.where(leaving, -row(vector, at), schur), 0)
@@ -93,7 +96,8 @@ def solve(problem: Quadratic, terms: Terms, path: Path, limits: Limits, slots: i
             (knot.barred & ~leaving) | (~changes & (column == j)),
             position,
             with_row(knot.basis, at, jnp.where(changes, new_row, row(knot.basis, at))),
-            knot.inverse + (gain * vector)[:, None] * vector,
+            inverse,
+            (gain * vector, vector),
             jnp.where(position < features, knot.velocity + amount * vector, 0),
             knot.steps + 1,
             point,
@@ -116,6 +120,7 @@ def solve(problem: Quadratic, terms: Terms, path: Path, limits: Limits, slots: i
             jnp.full(slots, features, jnp.int32),
             jnp.zeros((slots, width)),
             jnp.zeros((slots, slots)),
+            (jnp.zeros(slots), jnp.zeros(slots)),
             jnp.zeros(slots),
             jnp.int32(0),
             jnp.int32(0),
