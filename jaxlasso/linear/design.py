@@ -16,6 +16,12 @@ class Table(NamedTuple):
     columns: Float[Array, "features n"]
     pivot: Float[Array, " features"]
 
+    def take(self, columns: Array) -> Table:
+        """These columns. Position -1 gives a column of zeros, which no model uses."""
+        return Table(
+            *(v.at[columns].get(mode="fill", fill_value=0, wrap_negative_indices=False) for v in self)
+        )
+
 
 class Scaling(NamedTuple):
     """How one row set standardises the table's columns: z = (x - center) · inverse_scale."""

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Bool, Float, Int
 
 from jaxlasso.core.data import Rows
 from jaxlasso.core.fits import Status
@@ -40,6 +40,7 @@ class Lane(NamedTuple):
     decay: Float[Array, " points"]
     tol: Float[Array, " points"]  # in sd(y)
     start: Float[Array, "coefficients #points"] | None  # the intercept first; None is the intercept-only fit
+    columns: Int[Array, " features"] | None = None  # those that a screen kept, padded with -1
 
 
 class Descent(NamedTuple):
@@ -63,6 +64,8 @@ def descend(
     shared: Shared, lane: Lane, *, optimizer: Any, metric: Metric | None, keep: bool, missing: bool
 ) -> Descent:
     """`optimizer` is None for plain descent, an Optax optimiser, or a function from a step schedule to one."""
+    if lane.columns is not None:
+        shared = shared._replace(table=shared.table.take(lane.columns))
     m = lane.train.weight.sum()
     share = lane.train.weight / m
     x = design.take_rows(shared.table.columns, lane.train)

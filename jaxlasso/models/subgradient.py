@@ -17,7 +17,9 @@ from jaxlasso.engine.launch import run
 from jaxlasso.engine.padding import bucket, compact, pad
 from jaxlasso.linear import subgradient
 from jaxlasso.models import linear, ranges
+from jaxlasso.models.association import positions_of
 from jaxlasso.models.base import Regressor
+from jaxlasso.models.penalised import Penalised, Screen
 
 _BLOCK = 32  # points in a lane: few enough that a batch of lanes stays in cache
 _LAM_SHARES = np.geomspace(0.3, 3e-4, 7)
@@ -38,6 +40,7 @@ class SubgradientLasso(Regressor, linear.Linear):
     init: "zeros", with the intercept at the mean, or "normal", a draw from N(0, 1) by `random_state`.
     tol: stop after a step no longer than tol · sd(y).
     optimizer: a function such as `optax.adam`, which is given the step; or an Optax optimiser with its own step.
+    screen: a rule such as `SIS()` that first keeps some columns, from the training rows alone.
     """
 
     batched = ("step", "lam", "decay", "tol")
@@ -52,6 +55,7 @@ class SubgradientLasso(Regressor, linear.Linear):
             "an Optax optimiser, a function that makes one from a step, or None", _is_optimizer
         ),
         "random_state": ranges.integer(0).or_none(),
+        "screen": Penalised.ranges["screen"],
     }
 
     def __init__(
@@ -64,6 +68,7 @@ class SubgradientLasso(Regressor, linear.Linear):
         max_iter: int = 1000,
         tol: float = 1e-6,
         optimizer: Any = None,
+        screen: Screen | None = None,
         standardize: bool = True,
         fit_intercept: bool = True,
         missing: str = "error",
@@ -72,7 +77,7 @@ class SubgradientLasso(Regressor, linear.Linear):
         self.step, self.lam, self.decay, self.init = step, lam, decay, init
         self.max_iter, self.tol, self.optimizer = max_iter, tol, optimizer
         self.standardize, self.fit_intercept, self.missing = standardize, fit_intercept, missing
-        self.random_state = random_state
+        self.random_state, self.screen = random_state, screen
 
     def check(self, axes: Axes) -> None:
         super().check(axes)
@@ -90,6 +95,8 @@ class SubgradientLasso(Regressor, linear.Linear):
             return grid
         found = linear.run_survey(data, row_sets.train, linear.responses(data)[row_sets.response], self.frame)
         pull = np.abs(found.gradient) / np.where(found.scaling.unit > 0, found.scaling.unit, 1)
+        if self.screen is not None:
+            pull *= pad(self._screened(data, row_sets), pull.shape[1])
         top = 2 * row_sets.train.sum(axis=1) * pull.max(axis=1)
         return grid.with_automatic("lam", top[:, None, None] * _LAM_SHARES)
 
@@ -112,17 +119,27 @@ class SubgradientLasso(Regressor, linear.Linear):
         if start is not None:
             start = start[owner, point if start.shape[1] > 1 else [[0]]].swapaxes(1, 2)
             start = pad(start, len(table.columns) + 1, axis=1)
+        columns, features = None, len(table.columns)
+        if self.screen is not None:
+            screened = self._screened(data, lanes)
+            columns = positions_of(screened, screened.sum(axis=1).max())
+            features = columns.shape[1]
+            if start is not None:
+                start = np.take_along_axis(
+                    start, np.pad(columns + 1, ((0, 0), (1, 0)))[owner[:, 0], :, None], 1
+                )
         batch = subgradient.Lane(
             *jax.tree.map(lambda leaf: leaf[owner[:, 0]], rows),
             *(column[owner, point] for column in (*values, self._tolerances(data, lanes, grid))),
             start,  # type: ignore[call-arg]
+            None if columns is None else columns[owner[:, 0]],
         )
         out = run(
             subgradient.descend,
             subgradient.Shared(table, linear.responses(data), self.frame, np.int32(self.max_iter)),  # type: ignore[arg-type]
             batch,
             device=data.device,
-            lane_bytes=32 * len(table.columns) * (batch.train.weight.shape[1] + 2 * block),
+            lane_bytes=32 * features * (batch.train.weight.shape[1] + 2 * block),
             lockstep=True,
             optimizer=self.optimizer,
             metric=metric,
@@ -141,16 +158,25 @@ class SubgradientLasso(Regressor, linear.Linear):
             return Fits(status, measures)
         kept = linear.kept_lanes(lanes)
         fit = np.arange(status.size).reshape(status.shape)
+        fill = out.fill[::blocks]
+        if columns is not None:
+            fill = np.zeros((lanes.size, p))
+            fill[screened] = out.fill[::blocks][columns >= 0]
+        own = np.arange(p) if columns is None else columns[kept, None, :p]
         store = linear.Coefficients.of(
-            [linear.Entries.of(by_point(out.coef)[kept, :, :p], fit[kept])],
+            [linear.Entries.of(by_point(out.coef)[kept, :, :p], fit[kept], own)],
             by_point(out.intercept),
             p,
-            out.fill[::blocks] if self.accepts_nan else None,
+            fill if self.accepts_nan else None,
             converged_=status == Status.CONVERGED,
             bound_=measures["bound"],
             n_iter_=by_point(np.repeat(out.steps[:, None], block, axis=1)),
         )
         return Fits(status, measures, store)
+
+    def _screened(self, data: Data, lanes: Lanes) -> np.ndarray:
+        assert self.screen is not None
+        return self.screen.select(self, data, lanes, np.ones(data.X.shape[1]))
 
     def _starts(self, lanes: Lanes, grid: Grid, features: int) -> np.ndarray | None:
         """(lanes, points or 1, 1 + features). One draw serves every fit, so none depends on its place in a batch."""

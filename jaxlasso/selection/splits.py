@@ -26,19 +26,20 @@ def make_splits(
     y = data.y[response, rows]
     if isinstance(scheme, Integral):
         strata = None if data.classes is None else y
-        pairs = _by_count(
-            int(scheme), name, len(rows), strata, _with_copies(labels, data, rows), check_seed(seed)
+        pairs = shuffled_splits(
+            int(scheme), name, len(rows), strata, with_copies(labels, data, rows), check_seed(seed)
         )
         return [(rows[train], rows[test]) for train, test in pairs]
     if hasattr(scheme, "split") and not isinstance(scheme, str):
         # A splitter that only counts rows must not cost a copy of the table.
         X = data.X[rows] if data.X.size <= 2**16 or not _is_ours_or_sklearns(scheme) else data.X[rows, :1]
         if getattr(scheme, "keeps_copies_together", False):
-            labels = _with_copies(labels, data, rows)
+            labels = with_copies(labels, data, rows)
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "The groups parameter is ignored")
             try:
-                given = list(scheme.split(X, y, labels))
+                by_class = data.classes is not None and hasattr(scheme, "split_strata")
+                given = list((scheme.split_strata if by_class else scheme.split)(X, y, labels))
             except ValueError as error:
                 raise InputError(f"{name}: {error}") from None
     elif isinstance(scheme, Iterable) and not isinstance(scheme, str):
@@ -75,7 +76,7 @@ def _is_ours_or_sklearns(scheme: Any) -> bool:
     return type(scheme).__module__.partition(".")[0] in ("sklearn", "jaxlasso")
 
 
-def _by_count(
+def shuffled_splits(
     folds: int, name: str, n: int, strata: np.ndarray | None, groups: np.ndarray | None, seed: int
 ) -> list[Split]:
     if folds < 2:
@@ -136,7 +137,7 @@ def _checked(pair: Any, name: str, rows: np.ndarray, groups: np.ndarray | None) 
     return train, test
 
 
-def _with_copies(groups: np.ndarray | None, data: Data, rows: np.ndarray) -> np.ndarray | None:
+def with_copies(groups: np.ndarray | None, data: Data, rows: np.ndarray) -> np.ndarray | None:
     """Groups under which exact copies of a row with continuous features stay together."""
     if "copies" not in data.cache:
         data.cache["copies"] = _copy_labels(data.X)
