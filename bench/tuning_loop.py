@@ -117,7 +117,7 @@ def cv_loss(X, y, splits, screen, tol=EXACT):
 
 
 def selectors(X, y, schemes, tol=EXACT):
-    """The screened columns, the slopes at every point, and each selector's point. `schemes` names lists of splits."""
+    """The screened columns, the slopes at every point, and each selector's point."""
     (m, p), kept = X.shape, sis(X, y)
     coef, intercept = adaptive(X[:, kept], y, tol)
     rss, k = ((y - coef @ X[:, kept].T - intercept[:, None]) ** 2).sum(axis=1), (coef != 0).sum(axis=1)

@@ -1,4 +1,4 @@
-"""The pilot fit of ISIS and of the adaptive elastic net: the least BIC along a short path. For NumPy and JAX."""
+"""The pilot fit of ISIS and the adaptive elastic net, the least BIC on a short path, for NumPy and JAX."""
 
 from __future__ import annotations
 
@@ -8,7 +8,8 @@ import numpy as np
 
 AnyArray = Any  # a NumPy or JAX array
 RATIOS = np.geomspace(1, 0.01, 30)
-# A top that is known only to rounding could let one column in, and the empty model would be missing from the path.
+# A top that is known only to rounding could let one column in, and the empty model would be missing from the
+# path.
 CLEARANCE = 1 + 1e-10
 _TINY = np.finfo(float).tiny
 

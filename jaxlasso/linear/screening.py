@@ -24,8 +24,8 @@ class Products(NamedTuple):
 def correlations(columns: AnyArray, sets: tuple[AnyArray, AnyArray]) -> Products:
     """For many row sets at once, by two products with the (features, n) table. It runs on NumPy as well.
 
-    `sets` holds (row sets, n) weights and responses. Moments about the table's pivot can cancel, so a row set that
-    is not `accurate` needs `partial_correlations`.
+    `sets` holds (row sets, n) weights and responses. Moments about the table's pivot can cancel, so a row set
+    that is not `accurate` needs `partial_correlations`.
     """
     (weight, y), xp = sets, columns.__array_namespace__()
     share = weight / weight.sum(axis=1, keepdims=True)
@@ -48,7 +48,7 @@ class Conditioned(NamedTuple):
 
 
 def partial_correlations(table: design.Table, lane: Conditioned, *, missing: bool) -> Products:
-    """For one row set, the correlations of what the `given` columns and a constant leave of each column and of y."""
+    """For one row set: the correlations once y and each column are regressed on the `given` columns."""
     frame = design.Frame(jnp.bool_(True), jnp.bool_(True))
     share = lane.weight / lane.weight.sum()
     z, _ = design.standardised(table.columns, share, table.pivot, frame, missing)

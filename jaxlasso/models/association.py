@@ -19,7 +19,7 @@ _BISECTIONS = 60
 
 
 class LeastSquares(NamedTuple):
-    """Lanes of any family as least-squares lanes. With more than two classes, each becomes one lane per class."""
+    """Lanes of any family as least-squares lanes. With over two classes, each has a part per class."""
 
     data: Data
     lanes: Lanes
@@ -78,7 +78,7 @@ class LeastSquares(NamedTuple):
         return correlation, sd
 
     def partial(self, given: np.ndarray, most: int) -> np.ndarray:
-        """(original lanes, p) |partial correlations|, given the columns marked for each lane, at most `most`."""
+        """(original lanes, p) |partial correlations|, given up to `most` marked columns in each lane."""
         own = positions_of(self.for_parts(given), most)
         return self.combine(self._one_by_one(np.arange(self.lanes.size), own)[0])
 

@@ -15,7 +15,7 @@ from jaxlasso.models.penalised import Screen
 
 
 class _Concave(LeastSquaresPath):
-    """Two reweighted-lasso steps from the lasso at the same alpha (Zou and Li, 2008). Each step is certified."""
+    """Two reweighted-lasso steps from the lasso at the same alpha (Zou and Li, 2008), each certified."""
 
     kind: ClassVar[str]
     gamma: float
@@ -28,10 +28,11 @@ class _Concave(LeastSquaresPath):
 
 
 class SCAD(_Concave):
-    """The smoothly clipped absolute deviation (Fan and Li, 2001), by two reweighted-lasso steps from the lasso.
+    """Smoothly clipped absolute deviation (Fan and Li, 2001), by two reweighted steps from the lasso.
 
-    A step weights each |b| by the penalty's slope at its last value: alpha up to alpha, then falling in a straight
-    line to 0 at gamma · alpha. A penalty factor multiplies its column's alpha. Other parameters are as for `Lasso`.
+    A step weights each |b| by the penalty's slope at its last value: alpha up to alpha, then falling in a
+    straight line to 0 at gamma · alpha. A penalty factor multiplies its column's alpha. Other parameters are
+    as for `Lasso`.
     """
 
     kind = "scad"
@@ -62,8 +63,9 @@ class SCAD(_Concave):
 class MCP(_Concave):
     """The minimax concave penalty (Zhang, 2010), by two reweighted-lasso steps from the lasso.
 
-    A step weights each |b| by the penalty's slope at its last value, which falls in a straight line from alpha at 0
-    to 0 at gamma · alpha. A penalty factor multiplies its column's alpha. Other parameters are as for `Lasso`.
+    A step weights each |b| by the penalty's slope at its last value, which falls in a straight line from
+    alpha at 0 to 0 at gamma · alpha. A penalty factor multiplies its column's alpha. Other parameters are as
+    for `Lasso`.
     """
 
     kind = "mcp"

@@ -12,12 +12,12 @@ from jaxlasso.linear import pilot
 from jaxlasso.models.paths import Penalty, solve_paths
 
 
-def ratio_penalty(allowed: np.ndarray, weight: Any, l1: np.ndarray, l2: np.ndarray | None = None) -> Penalty:
-    """A weighted lasso on the `allowed` columns or, with an `l2` for each lane, (1 + l2) times the elastic net."""
+def ratio_penalty(allowed: np.ndarray, weight: Any, l1: np.ndarray, l2: float = 0.0) -> Penalty:
+    """A weighted lasso on the `allowed` columns or, with an `l2`, (1 + l2) times the elastic net."""
     free = np.full(allowed.shape[1], np.inf)
-    ridge = np.zeros(l1.shape) + (0 if l2 is None else l2[:, None])
+    ridge, gain = np.full(l1.shape, float(l2)), np.full(len(l1), 1.0 + l2)
     factors = np.where(allowed, weight, np.inf), np.ones((1, len(free)))
-    return Penalty(pilot.CLEARANCE * l1, ridge, *factors, -free, free, gain=None if l2 is None else 1 + l2)
+    return Penalty(pilot.CLEARANCE * l1, ridge, *factors, -free, free, gain=gain)
 
 
 def least_bic(model: Any, data: Data, lanes: Lanes, penalty: Penalty) -> tuple[np.ndarray, np.ndarray]:

@@ -1,9 +1,9 @@
 """Screens: rules that keep some columns before a model is fitted, from each lane's own training rows.
 
-They rank by correlation, so they ignore the columns' scales. A missing value counts as its column's training mean.
-With an offset, the response is what the offset and an intercept leave of y. With more than two classes, the squared
-correlation is the share of a column's variance that lies between the classes. A column with a penalty factor of
-zero always stays, and does not count towards `size`.
+They rank by correlation, so they ignore the columns' scales. A missing value counts as its column's training
+mean. With an offset, the response is what the offset and an intercept leave of y. With more than two classes,
+the squared correlation is the share of a column's variance that lies between the classes. A column with a
+penalty factor of zero always stays, and does not count towards `size`.
 """
 
 from __future__ import annotations
@@ -45,7 +45,7 @@ def strongest(correlation: np.ndarray, count: np.ndarray) -> np.ndarray:
 @dataclass(frozen=True)
 class _Screen:
     def select(self, model: Any, data: Data, lanes: Lanes, factor: np.ndarray) -> np.ndarray:
-        """(lanes, p), true for a kept column. A row set is screened once per call, however often it is fitted."""
+        """(lanes, p), true for a kept column. A row set is screened once per call, however often fitted."""
         forced, free = factor == 0, (factor > 0) & (factor < np.inf)
         memory.require(48 * lanes.size * len(factor), f"Screening {lanes.size:,} folds")
         known = data.cache.setdefault((self, forced.tobytes(), free.tobytes()), {})
@@ -86,14 +86,15 @@ class ANOVA(_Screen):
         check_sample_size(lanes.train, "ANOVA")
         problem = LeastSquares.of(data, lanes)
         groups = np.maximum((problem.parts < 1).sum(axis=1), 2)
-        # With no association r² follows a beta law. With no degrees of freedom left it is NaN, and nothing passes.
+        # With no association r² follows a beta law. With no degrees of freedom left it is NaN, and nothing
+        # passes.
         least = betainccinv((groups - 1) / 2, (lanes.train.sum(axis=1) - groups) / 2, self.p_value)
         return np.asarray(free & (problem.combine(problem.marginal()[0]) ** 2 > least[:, None]))
 
 
 @dataclass(frozen=True)
 class SIS(_Screen):
-    """Sure independence screening (Fan and Lv, 2008): the `size` columns with the largest |correlation| with y.
+    """Sure independence screening (Fan and Lv, 2008): the `size` columns most correlated with y.
 
     By default `size` is ⌊m / ln m⌋, where m is the row set's own number of rows.
     """
@@ -120,10 +121,10 @@ class SIS(_Screen):
 class ISIS(SIS):
     """Iterated screening, which can find a column that matters only beside others.
 
-    From the top two thirds of `size` as candidates, it repeats: let M be the support with the least BIC on the
-    lasso's path over the candidates; make the candidates M and the others with the largest |partial correlation|
-    with y given M. It stops when M repeats or fills `size`, or after ten rounds. The lasso is by least squares for
-    every family.
+    From the top two thirds of `size` as candidates, it repeats: let M be the support with the least BIC on
+    the lasso's path over the candidates; make the candidates M and the others with the largest |partial
+    correlation| with y given M. It stops when M repeats or fills `size`, or after ten rounds. The lasso is by
+    least squares for every family.
 
     penalty: "lasso", or "scad" in its place.
     """

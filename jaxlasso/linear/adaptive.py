@@ -1,0 +1,88 @@
+"""The adaptive elastic net for a lane with few columns: all stages on one Gram matrix, in one kernel."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Float, Int
+
+from jaxlasso.core.data import Rows
+from jaxlasso.core.metrics import Metric
+from jaxlasso.linear import design, homotopy, pilot
+from jaxlasso.linear.certificate import certify
+from jaxlasso.linear.indexing import first_least, row
+from jaxlasso.linear.quadratic import DataForm, Limits, Path, Terms
+
+
+class Shared(NamedTuple):
+    table: design.Table
+    y: Float[Array, "responses n"]
+    frame: design.Frame
+    max_iter: Array
+
+
+class Lane(NamedTuple):
+    columns: Int[Array, " features"]  # of the table, padded with -1
+    response: Array
+    train: Rows
+    test: Rows | None
+    l2: Float[Array, " paths"]
+    gamma: Float[Array, " paths"]
+    ratio: Float[Array, " points"]  # falling
+
+
+class Paths(NamedTuple):
+    """Each field but `fill` starts with (paths, points)."""
+
+    gap: Array  # the largest of the point's own and those of its pilot's path
+    steps: Array
+    size: Array
+    mean_square: Array
+    loss: Array | None
+    coef: Array | None  # in the data's units
+    intercept: Array | None
+    fill: Float[Array, " features"] | None
+
+
+def solve(shared: Shared, lane: Lane, *, metric: Metric | None, keep: bool, missing: bool) -> Paths:
+    table, y, m = shared.table.take(lane.columns), shared.y[lane.response], lane.train.weight.sum()
+    share = lane.train.weight / m
+    x = design.take_rows(table.columns, lane.train)
+    z, own = design.standardised(x, share, table.pivot, shared.frame, missing)
+    target, level = design.centred_response(y[lane.train.position], share, shared.frame)
+    problem = DataForm(z, target).as_gram()
+    unit, bound = jnp.where(own.unit > 0, own.unit, 1), jnp.where(own.unit > 0, jnp.inf, 0)
+    limits = Limits(jnp.float64(0), shared.max_iter, jnp.bool_(True))
+
+    def stage(weight: Array, ratio: Array, l2: Array) -> tuple[Array, Array, Array, Array]:
+        terms = Terms(weight * unit, unit**2, -bound, bound)
+        top = pilot.CLEARANCE * (jnp.abs(problem.target) / terms.l1_factor).max()
+        path = Path(top * ratio, jnp.full(len(ratio), l2), jnp.int32(len(ratio)))
+        solved = homotopy.solve(problem, terms, path, limits, len(unit))
+        gap, unscaled = certify(problem, terms, path, solved.coef)
+        # RSS is quadratic in the gain, so the certificate's value spares a second product with the Gram
+        # matrix.
+        gain, explained = 1 + l2, solved.coef @ problem.target
+        mean_square = gain**2 * unscaled + l2 * (2 * gain * explained - (1 + gain) * problem.total)
+        return gain * solved.coef, jnp.maximum(mean_square, 0), gap, solved.steps
+
+    def both_stages(setting: tuple[Array, Array]) -> tuple[Array, Array, Array, Array]:
+        l2, gamma = setting
+        coef, mean_square, pilot_gap, _ = stage(jnp.ones(len(unit)), jnp.asarray(pilot.RATIOS), l2)
+        best = row(coef, first_least(pilot.bic(mean_square, (coef != 0).sum(axis=1), m))[1])
+        weight = pilot.adaptive_weights(best * unit, jnp.sqrt(problem.total), m, gamma)
+        coef, mean_square, gap, steps = stage(weight, lane.ratio, l2)
+        return coef, mean_square, jnp.maximum(gap, pilot_gap.max()), steps
+
+    coef, mean_square, gap, steps = lax.map(both_stages, (lane.l2, lane.gamma))
+    loss = slopes = intercept = fill = None
+    if metric is not None and lane.test is not None:
+        eta = level + coef @ own.apply(design.take_rows(table.columns, lane.test), missing)
+        loss = metric(y[lane.test.position], eta, lane.test.weight)
+    if keep:
+        slopes, intercept = design.in_data_units(coef, level, own, table.pivot)
+        fill = own.mean + table.pivot
+    size = (coef != 0).sum(axis=-1, dtype=jnp.int32)
+    return Paths(gap, steps, size, mean_square, loss, slopes, intercept, fill)

@@ -1,0 +1,173 @@
+"""The adaptive elastic net."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from jaxlasso.core.data import Data, Lanes
+from jaxlasso.core.fits import Fits, Status
+from jaxlasso.core.grid import Axes, Grid
+from jaxlasso.core.metrics import Metric
+from jaxlasso.engine.launch import run
+from jaxlasso.engine.padding import bucket, compact
+from jaxlasso.linear import adaptive, pilot
+from jaxlasso.models import linear, ranges
+from jaxlasso.models.association import positions_of
+from jaxlasso.models.base import Regressor
+from jaxlasso.models.paths import solve_paths
+from jaxlasso.models.penalised import Penalised, Screen
+from jaxlasso.models.pilot import least_bic, ratio_penalty
+from jaxlasso.selection.criteria import check_sample_size
+
+L2S = (0.0, 0.01, 0.1)
+RATIOS = np.geomspace(1, 1e-4, 50)
+_MOST_FUSED = 128  # columns; past this, a solver that holds only the support is faster
+_EXACT = 1e-10  # the gap of a path that has lost nothing but rounding
+
+
+def launch(
+    shared: Any, lanes: Any, device: str, finish: Callable[[Any, slice], Any] | None = None, **static: Any
+) -> Any:
+    """Run the fused kernel over a batch of `adaptive.Lane`s."""
+    features, points = lanes.columns.shape[1], lanes.l2.shape[1] * lanes.ratio.shape[1]
+    rows = sum(part.weight.shape[1] for part in (lanes.train, lanes.test) if part is not None)
+    size = features * (shared.y.shape[1] + 2 * rows + 4 * features + 3 * points) + points * rows
+    return run(adaptive.solve, shared, lanes, device=device, lane_bytes=8 * size, finish=finish, **static)
+
+
+class AdaptiveElasticNet(Regressor, linear.Linear):
+    """The adaptive elastic net (Zou and Zhang, 2009). Every step is redone from each fold's own rows.
+
+    Let E(l1, w) be (1 + l2) times the minimiser of RSS / 2m + l1 · Σ w |b| + l2 · Σ b² / 2, and top(w) the
+    least l1 at which it is zero.
+
+    1. b is the E(l1, 1) with the least BIC over 30 log-spaced l1 from top(1) to 0.01 · top(1).
+    2. w = (|b| / sd(y) + 1/m)^−gamma.
+    3. The model is E(alpha_ratio · top(w), w).
+
+    The default grid is `l2` in 0, 0.01 and 0.1, by 50 values of `alpha_ratio` from 1 to 1e-4. A grid that
+    leaves out `alpha_ratio` gets those 50. Other parameters are as for `ElasticNet`.
+    """
+
+    solver = "auto"
+    batched = ("alpha_ratio",)
+    penalty_axes = {"alpha_ratio": 1}  # noqa: RUF012
+    has_criteria = True
+    ranges = Penalised.ranges | dict.fromkeys(("alpha_ratio", "l2", "gamma"), ranges.NON_NEGATIVE)
+
+    def __init__(
+        self,
+        alpha_ratio: float = 0.01,
+        *,
+        l2: float = 0.0,
+        gamma: float = 1.0,
+        screen: Screen | None = None,
+        standardize: bool = True,
+        fit_intercept: bool = True,
+        tol: float = 1e-6,
+        max_iter: int = 100_000,
+        missing: str = "error",
+    ) -> None:
+        self.alpha_ratio, self.l2, self.gamma, self.screen = alpha_ratio, l2, gamma, screen
+        self.standardize, self.fit_intercept, self.missing = standardize, fit_intercept, missing
+        self.tol, self.max_iter = tol, max_iter
+
+    def make_grid(self, data: Data, row_sets: Lanes, axes: Axes | None) -> Grid:
+        given: dict[str, Any] = {"l2": L2S} if axes is None else dict(axes)
+        given.setdefault("alpha_ratio", RATIOS)
+        return Grid.product(given, row_sets.size)
+
+    def refits_with_folds(self, data: Data) -> bool:
+        return self.screen is not None or data.X.shape[1] <= _MOST_FUSED
+
+    def solve(self, data: Data, lanes: Lanes, grid: Grid, metric: Metric | None, keep: bool) -> Fits:
+        check_sample_size(lanes.train, "AdaptiveElasticNet")
+        ratio, p = grid.column("alpha_ratio", self.alpha_ratio), data.X.shape[1]
+        allowed = np.ones((lanes.size, p), bool)
+        if self.screen is not None:
+            allowed = self.screen.select(self, data, lanes, np.ones(p))
+        if allowed.sum(axis=1).max() <= min(_MOST_FUSED, (lanes.train > 0).sum(axis=1).max()):
+            fits = self._fused(data, lanes, allowed, ratio, metric, keep)
+            if (fits.status == Status.CONVERGED).all():
+                return fits
+        return self._in_stages(data, lanes, allowed, ratio, metric, keep)
+
+    def _fused(
+        self,
+        data: Data,
+        lanes: Lanes,
+        allowed: np.ndarray,
+        ratio: np.ndarray,
+        metric: Metric | None,
+        keep: bool,
+    ) -> Fits:
+        """One launch of an exact method, which rounding can defeat on nearly dependent columns."""
+        count, points = ratio.shape
+        order = np.argsort(-ratio, axis=1, kind="stable")
+        falling = np.take_along_axis(ratio, order, axis=1)[
+            :, np.minimum(range(bucket(points, 10)), points - 1)
+        ]
+        columns = positions_of(allowed, allowed.sum(axis=1).max())
+        table, most_steps = linear.shared_table(data, self.fit_intercept), np.int32(min(self.max_iter, 2**30))
+        shared: Any = (table, linear.responses(data), self.frame, most_steps)
+        rows = (compact(lanes.train), linear.test_rows(lanes, metric))
+        settings = (np.full((count, 1), float(value)) for value in (self.l2, self.gamma))
+        batch: Any = (columns, lanes.response, *rows, *settings, falling)
+        static = {"metric": metric, "keep": keep, "missing": data.has_missing}
+        out = launch(adaptive.Shared(*shared), adaptive.Lane(*batch), data.device, **static)
+        given = (np.arange(count)[:, None], 0, order.argsort(axis=1))
+        converged = out.gap[given] <= _EXACT
+        status = np.where(converged, Status.CONVERGED, Status.UNFINISHED).astype(np.int8)
+        measures = {
+            "gap": out.gap[given],
+            "size": 1.0 * out.size[given],
+            "deviance": out.mean_square[given] * lanes.train.sum(axis=1, keepdims=True),
+        }
+        if out.loss is not None:
+            measures["loss"] = out.loss[given]
+        if not keep:
+            return Fits(status, measures)
+        kept, fit = linear.kept_lanes(lanes), np.arange(ratio.size).reshape(ratio.shape)
+        fill = np.zeros(allowed.shape)
+        fill[allowed] = out.fill[columns >= 0]
+        store = linear.Coefficients.of(
+            [linear.Entries.of(out.coef[given][kept], fit[kept], columns[kept, None])],
+            out.intercept[given],
+            allowed.shape[1],
+            fill if self.accepts_nan else None,
+            converged_=converged,
+            dual_gap_=measures["gap"],
+            n_iter_=out.steps[given],
+        )
+        return Fits(status, measures, store)
+
+    def _in_stages(
+        self,
+        data: Data,
+        lanes: Lanes,
+        allowed: np.ndarray,
+        ratio: np.ndarray,
+        metric: Metric | None,
+        keep: bool,
+    ) -> Fits:
+        """Each stage on the path solvers that suit the data's shape."""
+        y, p = linear.responses(data)[lanes.response], allowed.shape[1]
+        found = linear.run_survey(data, lanes.train, y, self.frame)
+        unit, inverse_scale = found.scaling.unit[:, :p], found.scaling.inverse_scale[:, :p]
+        pull = allowed * np.abs(found.gradient[:, :p]) / np.where(unit > 0, unit, 1)
+
+        def penalty(weight: Any, ratio: np.ndarray) -> Any:
+            top = (pull / weight).max(axis=1, keepdims=True)
+            return ratio_penalty(allowed, weight, np.where(top > 0, top, 1) * ratio, self.l2)
+
+        coef, settled = least_bic(self, data, lanes, penalty(1.0, pilot.RATIOS))
+        y, m = np.where(lanes.train > 0, y[:, : len(data.X)], 0), lanes.train.sum(axis=1, keepdims=True)
+        y = y - self.fit_intercept * np.average(y, axis=1, weights=lanes.train, keepdims=True)
+        sd = np.sqrt(np.average(y**2, axis=1, weights=lanes.train, keepdims=True))
+        weight = pilot.adaptive_weights(coef * unit / np.where(unit > 0, inverse_scale, 1), sd, m, self.gamma)
+        fits = solve_paths(self, data, lanes, penalty(weight, ratio), metric, keep)
+        return replace(fits, status=np.where(settled[:, None], fits.status, np.int8(Status.UNFINISHED)))

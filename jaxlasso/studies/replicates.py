@@ -1,0 +1,163 @@
+"""Replicates of the tuning study, solved together: every fold of every replicate is a lane of one launch.
+
+A replicate is screened where it is drawn, and only the columns that some fold keeps go on to the device.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from jaxlasso.core.data import Lanes
+from jaxlasso.core.errors import InputError
+from jaxlasso.core.metrics import Metric
+from jaxlasso.engine import memory
+from jaxlasso.engine.padding import aligned_zeros, bucket, compact
+from jaxlasso.engine.settings import settings
+from jaxlasso.engine.threads import in_parallel
+from jaxlasso.linear import adaptive, screening
+from jaxlasso.linear.design import Table
+from jaxlasso.models.adaptive import L2S, RATIOS, AdaptiveElasticNet, launch
+from jaxlasso.models.association import positions_of
+from jaxlasso.models.screens import SIS, strongest
+from jaxlasso.selection import rules
+from jaxlasso.selection.blocked import Blocked3x2
+from jaxlasso.selection.criteria import AIC, BIC, EBIC, HBIC
+from jaxlasso.selection.inputs import check_data
+from jaxlasso.selection.splits import as_weights, shuffled_splits
+from jaxlasso.studies.designs import Sample
+
+Row = dict[str, Any]
+CRITERIA = {
+    "AIC": AIC(),
+    "BIC": BIC(),
+    **{f"EBIC{gamma:g}": EBIC(gamma) for gamma in (0.25, 0.5, 0.75)},
+    **{f"HBIC{gamma:g}": HBIC(gamma) for gamma in (1, 1.25)},
+}
+# A replicate's lanes: all rows, the eleven folds with their own screening, then with that of all rows.
+FOLDS = {"CV5": slice(1, 6), "CV3x2": slice(6, 12), "CV5-once": slice(12, 17), "CV3x2-once": slice(17, 23)}
+_ROW_SET = np.r_[0:12, 1:12]
+_SCREENING = np.r_[0:12, [0] * 11]
+_GROUP_BYTES = 2**26
+_LARGEST_GROUP = 100
+
+
+class _Screened(NamedTuple):
+    """What is left of a replicate."""
+
+    columns: np.ndarray  # (columns that any row set keeps, n)
+    y: np.ndarray
+    kept: np.ndarray  # (row sets, those columns)
+    truth: Sample  # on the columns kept from all rows, then the other true ones
+
+
+class Replicates(NamedTuple):
+    """One width of the study. Every replicate has the folds that `tune` makes from `seed`."""
+
+    design: Callable[[np.random.Generator, int], Any]
+    screen: Any
+    p: int
+    seed: int
+    device: str
+
+    def rows(self, numbers: Sequence[int]) -> Iterator[Row]:
+        n = len(self.sample(numbers[0]).y)
+        splits = [(np.arange(n), np.arange(0))]
+        splits += [
+            *shuffled_splits(5, "CV5", n, None, None, self.seed),
+            *Blocked3x2(self.seed).split(range(n)),
+        ]
+        train, test = (as_weights(list(side), np.ones(n)) for side in zip(*splits, strict=True))
+        most = self.screen.sizes(train, self.p).max() if isinstance(self.screen, SIS) else self.p
+        room = int(np.clip(_GROUP_BYTES // (8 * n * len(train) * bucket(most)), 1, _LARGEST_GROUP))
+        room = memory.lanes_that_fit(room, 4 * 8 * n * len(train) * bucket(most))
+        size = -(-len(numbers) // -(-len(numbers) // room))
+        for start in range(0, len(numbers), size):
+            own = numbers[start : start + size]
+            with settings(progress=False):
+                group = list(in_parallel(lambda number: self._screened(number, train), own))
+                found = self._fit(group, room, train, test)
+            yield from self._score(own, group, *found)
+
+    def sample(self, number: int) -> Sample:
+        """Its random stream depends on the seed, p and `number` alone."""
+        drawn = self.design(np.random.Generator(np.random.SFC64([self.seed, self.p, number])), self.p)
+        if not isinstance(drawn, tuple) or len(drawn) not in (3, 4):
+            raise InputError("A design must return X, y, the true slopes and, optionally, X's covariance.")
+        sample = Sample(*(np.asarray(part, float) for part in drawn[:3]), *drawn[3:])  # type: ignore[call-arg,arg-type]
+        shapes, n = [part.shape for part in sample[:3]], sample.y.size
+        if shapes != [(n, self.p), (n,), (self.p,)]:
+            raise InputError(f"At p = {self.p}, the design's X, y and slopes have the shapes {shapes}.")
+        if not (sample.covariance is None or callable(sample.covariance)) and (
+            (shape := np.shape(sample.covariance)) != (self.p, self.p)
+        ):
+            raise InputError(f"At p = {self.p}, the design's covariance has the shape {shape}.")
+        return sample
+
+    def _screened(self, number: int, train: np.ndarray) -> _Screened:
+        sample = self.sample(number)
+        if len(sample.y) != train.shape[1]:
+            raise InputError("The design must give every replicate the same number of rows.")
+        kept = self._screen(sample, train)
+        used = np.flatnonzero(kept.any(axis=0))
+        scored = np.r_[np.flatnonzero(kept[0]), np.flatnonzero(~kept[0] & (sample.coef != 0))]
+        truth = Sample(np.empty(0), np.empty(0), sample.coef[scored], sample.covariance_of(scored))
+        return _Screened(sample.X.T[used], sample.y, kept[:, used], truth)
+
+    def _screen(self, sample: Sample, train: np.ndarray) -> np.ndarray:
+        if type(self.screen) is SIS:  # two products on the host cost less than sending the table anywhere
+            with np.errstate(all="ignore"):
+                found = screening.correlations(sample.X.T, (train, np.broadcast_to(sample.y, train.shape)))
+            if found.accurate.all() and np.isfinite(found.sd).all():
+                return strongest(np.ascontiguousarray(found.correlation), self.screen.sizes(train, self.p))
+        model, lanes = AdaptiveElasticNet(), Lanes(train, np.zeros(len(train), int))
+        data = check_data(model, sample.X, sample.y, device=self.device)
+        return np.asarray(self.screen.select(model, data, lanes, np.ones(self.p)))
+
+    def _fit(self, group: list[_Screened], room: int, train: np.ndarray, test: np.ndarray) -> tuple[Any, Any]:
+        """`adaptive.Paths` as (replicates, lanes, points), and the slopes of each replicate's first lane."""
+        most, each = max(one.kept.sum(axis=1).max() for one in group), len(_ROW_SET)
+        # Sized for a full group, so that every width and every count of replicates runs the same program.
+        stride = len(train) * bucket(most)
+        stack, y = aligned_zeros((room * stride, train.shape[1])), np.zeros((room, train.shape[1]))
+        columns = []
+        for i, one in enumerate(group):
+            stack[i * stride : i * stride + len(one.columns)], y[i] = one.columns, one.y
+            own = positions_of(one.kept, most)[_SCREENING]
+            columns.append(np.where(own >= 0, own + i * stride, -1))
+        model, count = AdaptiveElasticNet(), each * len(group)
+        shared: Any = (Table(stack, np.zeros(len(stack))), y, model.frame, np.int32(model.max_iter))  # type: ignore[arg-type]
+        rows = jax.tree.map(lambda leaf: leaf[np.tile(_ROW_SET, len(group))], (compact(train), compact(test)))
+        axes = (np.tile(axis, (count, 1)) for axis in (L2S, [model.gamma] * len(L2S), RATIOS))
+        lanes: Any = (np.concatenate(columns), np.arange(count) // each, *rows, *axes)
+
+        def trimmed(out: Any, at: slice) -> Any:
+            return out._replace(coef=None, fill=None), out.coef[-at.start % each :: each].copy()
+
+        static = {"metric": Metric("gaussian", "mse"), "keep": True, "missing": False}
+        parts = launch(adaptive.Shared(*shared), adaptive.Lane(*lanes), self.device, trimmed, **static)
+        out, coef = jax.tree.map(lambda *leaves: np.concatenate(leaves), *parts)
+        out = jax.tree.map(lambda leaf: leaf.reshape(len(group), each, -1), out)
+        return out, coef.reshape(len(group), -1, coef.shape[-1])
+
+    def _score(self, numbers: Sequence[int], group: list[_Screened], out: Any, coef: Any) -> Iterator[Row]:
+        m, p = np.array(len(group[0].y)), np.array(self.p)
+        deviance, size = m * out.mean_square[:, 0], out.size[:, 0]
+        losses = [criterion("gaussian", deviance, size, m, p) for criterion in CRITERIA.values()]
+        losses += [out.loss[:, folds].mean(axis=1) for folds in FOLDS.values()]
+        points, names = rules.least(np.stack(losses, axis=1)), [*CRITERIA, *FOLDS]
+        converged = (out.gap <= AdaptiveElasticNet().tol).all(axis=(1, 2))
+        for i, (number, (_, _, kept, truth)) in enumerate(zip(numbers, group, strict=True)):
+            slopes, count = np.zeros((len(names), len(truth.coef))), kept[0].sum()
+            slopes[:, :count] = coef[i, points[i], :count]
+            figures = {
+                "emse": truth.emse(slopes),
+                "true_selections": np.count_nonzero(slopes[:, truth.coef != 0], axis=1),
+                "false_selections": np.count_nonzero(slopes[:, truth.coef == 0], axis=1),
+                "best_index": points[i],
+            }
+            by_name = {key: dict(zip(names, values.tolist(), strict=True)) for key, values in figures.items()}
+            yield {"p": self.p, "replicate": int(number), **by_name, "converged": bool(converged[i])}
