@@ -9,6 +9,7 @@ import numpy as np
 
 from jaxlasso.core.errors import InputError, JaxlassoWarning
 from jaxlasso.core.fits import Status
+from jaxlasso.selection.protocol import Model
 from jaxlasso.selection.search import Refit, Search
 
 
@@ -18,8 +19,12 @@ def check_outcome(found: Search, refits: list[Refit]) -> None:
         raise InputError(
             "The chosen point has no finite solution on all training rows. Use stronger penalties."
         )
-    if found.model.certified and (note := _unfinished(found.status, refits)):
-        warnings.warn(note, JaxlassoWarning, stacklevel=4)
+    warn_unfinished(found.model, found.status, refits)
+
+
+def warn_unfinished(model: Model, status: np.ndarray, refits: list[Refit]) -> None:
+    if model.certified and (note := _unfinished(status, refits)):
+        warnings.warn(note, JaxlassoWarning, stacklevel=5)
 
 
 def describe_choices(found: Search, tasks: np.ndarray, best: np.ndarray, refits: list[Refit]) -> list[str]:
