@@ -6,12 +6,12 @@ Modules that define commands import nothing heavy at the top, so that help and u
 import io
 import sys
 import warnings
-from collections.abc import Sequence
 
 
-def main(arguments: Sequence[str] | None = None) -> None:
+def main() -> None:
     from jaxlasso.cli.app import app
     from jaxlasso.core.errors import InputError
+    from jaxlasso.io.values import OptionError
 
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
@@ -21,8 +21,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: print(f"Warning: {message}", file=sys.stderr)
         try:
-            app(arguments, prog_name="jaxlasso")
+            app(prog_name="jaxlasso")
         except (InputError, OSError) as error:
-            sys.exit(f"Error: {error}")
+            print(f"Error: {error}", file=sys.stderr)
+            sys.exit(2 if isinstance(error, OptionError) else 1)
         except MemoryError:
             sys.exit("Error: this machine ran out of memory.")

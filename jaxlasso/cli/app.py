@@ -10,6 +10,7 @@ from jaxlasso.cli import study
 from jaxlasso.cli.cv import cv
 from jaxlasso.cli.fit import fit, predict
 from jaxlasso.cli.options import with_groups
+from jaxlasso.cli.sweep import sweep
 
 
 class SectionedHelp(TyperCommand):
@@ -40,8 +41,8 @@ def _group(text: str, *commands: Any) -> typer.Typer:
     return group
 
 
-app = _group("Leak-free nested cross-validation for sparse regression.", cv, fit, predict)
-app.add_typer(_group("Run a published experiment.", study.prostate, study.laxgb), name="study")
+app = _group("Leak-free nested cross-validation for sparse regression.", cv, fit, predict, sweep)
+app.add_typer(_group("Run a published experiment.", study.prostate, study.tuning, study.laxgb), name="study")
 
 
 def _print_version(wanted: bool) -> None:

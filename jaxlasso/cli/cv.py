@@ -3,7 +3,7 @@
 from typing import Annotated, Any, Literal
 
 import jaxlasso
-from jaxlasso.cli import output, values
+from jaxlasso.cli import output
 from jaxlasso.cli.options import (
     Columns,
     Device,
@@ -16,7 +16,9 @@ from jaxlasso.cli.options import (
     Seed,
     option,
 )
-from jaxlasso.cli.recipe import Recipe
+from jaxlasso.io import values
+from jaxlasso.io.recipe import Recipe
+from jaxlasso.report.folder import check_folder
 
 
 def cv(
@@ -55,7 +57,8 @@ def cv(
     recipe = Recipe(modelling)
     outer_scheme = values.whole_table_scheme(outer, "--outer", repeats, columns)
     if (inner_scheme := values.scheme(inner, "--inner"))[0] == "mc":
-        raise values.refuse("--inner", "mc is for the outer folds.")
+        raise values.OptionError("--inner", "mc is for the outer folds.")
+    check_folder(out, overwrite, file)
 
     from jaxlasso.io.dataset import read_dataset
 
@@ -64,10 +67,10 @@ def cv(
     output.say(data.summary, as_json)
 
     from jaxlasso.cli.both_rules import both_rules
-    from jaxlasso.cli.schemes import splitter, whole_table
+    from jaxlasso.io.schemes import splitter, whole_table
 
     jaxlasso.enable_cache()
-    model = recipe.estimator(data, family)
+    model = recipe.estimator(data, family, seed)
     shared = recipe.arguments(data, seed, device) | {
         "outer": whole_table(outer_scheme, repeats, model, data, y, seed),
         "inner": splitter(inner_scheme, seed),
@@ -75,3 +78,4 @@ def cv(
     result = jaxlasso.nested_cv(model, data.X, y, recipe.axes(model), final=final, **shared)
     extras: dict[str, Any] = both_rules(result.final_tuning)
     output.show(as_json, result, data=data.summary, **extras)
+    output.write_report(out, result, overwrite, [file], table=data.layout, data=data.summary, **extras)

@@ -8,9 +8,10 @@ from typing import Annotated, Any
 import typer
 
 import jaxlasso
-from jaxlasso.cli import output, values
+from jaxlasso.cli import output
 from jaxlasso.cli.options import Columns, Device, File, Json, Modelling, Overwrite, Reading, Seed, option
-from jaxlasso.cli.recipe import Recipe
+from jaxlasso.io import values
+from jaxlasso.io.recipe import Recipe
 
 
 def fit(
@@ -42,10 +43,10 @@ def fit(
     output.say(data.summary, as_json)
 
     from jaxlasso.cli.both_rules import both_rules
-    from jaxlasso.cli.schemes import whole_table
+    from jaxlasso.io.schemes import whole_table
 
     jaxlasso.enable_cache()
-    model = recipe.estimator(data, family)
+    model = recipe.estimator(data, family, seed)
     splits = whole_table(scheme, repeats, model, data, y, seed)
     tuning = jaxlasso.tune(
         model, data.X, y, recipe.axes(model), splits, **recipe.arguments(data, seed, device)
@@ -86,7 +87,7 @@ def predict(
     from jaxlasso.io.model_file import load_with_table
     from jaxlasso.io.new_rows import match_model
     from jaxlasso.io.table import read_table
-    from jaxlasso.report.tables import to_csv
+    from jaxlasso.report.tables import csv_bytes, to_csv
     from jaxlasso.selection.display import plain
 
     jaxlasso.enable_cache()
@@ -104,12 +105,12 @@ def predict(
         parts.append(
             {f"p({label})": p for label, p in zip(model.classes_, found["probabilities"].T, strict=True)}
         )
-    text = to_csv(pd.concat(map(pd.DataFrame, parts), axis=1))
+    frame = pd.concat(map(pd.DataFrame, parts), axis=1)
     if out is not None:
         with replacing(out) as written:
-            written.write(text.encode("utf-8" if text.isascii() else "utf-8-sig"))  # Excel needs the mark
+            written.write(csv_bytes(frame))
         print(f"Wrote the predictions to {out}", file=sys.stderr)
     if as_json:
         print(json.dumps(plain(found), allow_nan=False))
     elif out is None:
-        print(text, end="")
+        print(to_csv(frame), end="")

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from jaxlasso.io.options import FileOptions, Roles
+from jaxlasso.io.options import FileOptions, ModelOptions, Roles
 
 
 def option(section: str, metavar: str | None, text: str, *names: str, **settings: Any) -> Any:
@@ -86,7 +86,7 @@ class Columns(Features):
 
 
 @dataclass(frozen=True)
-class Modelling:
+class Modelling(ModelOptions):
     model: Annotated[
         str,
         _model(

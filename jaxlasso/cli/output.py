@@ -2,11 +2,14 @@
 
 import json
 import os
+import shlex
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from jaxlasso.core.errors import InputError
+from jaxlasso.report.folder import write_folder
 
 
 def say(text: object, as_json: bool) -> None:
@@ -28,6 +31,20 @@ def show(as_json: bool, main: Any, **extras: Any) -> None:
 
 def _plain(extra: Any) -> Any:
     return extra.to_dict() if hasattr(extra, "to_dict") else extra
+
+
+def write_report(
+    out: Path | None, result: Any, overwrite: bool, inputs: Sequence[Path] = (), **extras: Any
+) -> None:
+    if out is not None:
+        page = write_folder(
+            out, result, overwrite=overwrite, inputs=inputs, command=_command_line(), **extras
+        )
+        print(f"\nWrote the report to {page}", file=sys.stderr)
+
+
+def _command_line() -> str:
+    return shlex.join(["jaxlasso", *sys.argv[1:]])
 
 
 def check_out_file(path: Path | None, overwrite: bool, *inputs: Path) -> None:

@@ -6,6 +6,8 @@ import jaxlasso
 from jaxlasso.cli import output
 from jaxlasso.cli.options import Device, Features, File, Json, OutFolder, Overwrite, Reading, Seed, option
 from jaxlasso.core.errors import InputError
+from jaxlasso.io import values
+from jaxlasso.report.folder import check_folder
 
 
 def prostate(
@@ -19,8 +21,29 @@ def prostate(
 
     Seed 0 reproduces the published table.
     """
+    check_folder(out, overwrite)
     jaxlasso.enable_cache()
-    output.show(as_json, jaxlasso.prostate_study(seed, device))
+    result = jaxlasso.prostate_study(seed, device)
+    output.show(as_json, result)
+    output.write_report(out, result, overwrite)
+
+
+def tuning(
+    p: Annotated[str, option("Design", "LIST", "The numbers of columns.", "--p")] = "200,400,1000,2000,5000",
+    replicates: Annotated[int, option("Design", "N", "Simulated tables for each p.", min=1)] = 200,
+    as_json: Json = False,
+    out: OutFolder = None,
+    overwrite: Overwrite = False,
+    seed: Seed = 0,
+    device: Device = "auto",
+) -> None:
+    """Eleven ways to tune the adaptive elastic net after screening."""
+    widths = values.integers(p, "--p")
+    check_folder(out, overwrite)
+    jaxlasso.enable_cache()
+    result = jaxlasso.tuning_study(widths, replicates, seed, device)
+    output.show(as_json, result)
+    output.write_report(out, result, overwrite)
 
 
 def laxgb(
@@ -35,8 +58,9 @@ def laxgb(
     device: Device = "auto",
 ) -> None:
     """Boosted trees on lasso subsets, against four other methods, on your table."""
+    check_folder(out, overwrite, file)
+
     from jaxlasso.io.dataset import read_dataset
-    from jaxlasso.studies.laxgb import laxgb_study
 
     data = read_dataset(file, columns, reading)
     if data.y.dtype == object:
@@ -45,6 +69,6 @@ def laxgb(
         )
     output.say(data.summary, as_json)
     jaxlasso.enable_cache()
-    output.show(
-        as_json, laxgb_study(data.X, data.y, splits=splits, seed=seed, device=device), data=data.summary
-    )
+    result = jaxlasso.laxgb_study(data.X, data.y, splits=splits, seed=seed, device=device)
+    output.show(as_json, result, data=data.summary)
+    output.write_report(out, result, overwrite, [file], data=data.summary)

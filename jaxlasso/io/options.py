@@ -1,4 +1,4 @@
-"""What a user can say about a file and its columns. Each field is the command's option of the same name."""
+"""What a user can say about a file, its columns and the model. The fields are the command's options."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -31,3 +31,16 @@ class Roles:
     offset: str | None = None
     fold_column: str | None = None
     test_set: str | None = None
+
+
+@dataclass(frozen=True)
+class ModelOptions:
+    """The model and its tuning, as typed. `fixed` is the command's --set."""
+
+    model: str = "lasso"
+    family: str = "auto"
+    grid: Sequence[str] = ()
+    fixed: Sequence[str] = ()
+    screen: str | None = None
+    rule: str = "min"
+    scoring: str | None = None
