@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from jaxlasso.report import feature_plots, style
-from jaxlasso.report.feature_plots import MOST_FEATURES, PER_SD
+from jaxlasso.report.feature_plots import MOST_FEATURES, MOST_PATHS, PER_SD
 from jaxlasso.report.view import Plot, Table, View
 
 
@@ -172,9 +172,11 @@ def add_path(view: View, result: Any, model: Any, params: list[dict[str, Any]]) 
 
 
 def _path_frame(path: Any, model: Any) -> Any:
+    """Only the features that reach furthest, as in the plot: a wide ridge path would take tens of megabytes."""
     import pandas as pd
 
-    at = np.nonzero(path.coef)
+    reach = np.abs(path.coef * path.sd).reshape(-1, len(path.sd)).max(axis=0)
+    at = np.nonzero(path.coef * (np.argsort(np.argsort(-reach, kind="stable")) < MOST_PATHS))
     columns = {path.axis: path.values[at[0]], "feature": np.array(path.feature_names, object)[at[-1]]}
     if path.coef.ndim == 3:
         columns["class"] = model.classes_[at[1]]

@@ -11,7 +11,7 @@ from jaxlasso.report import style
 from jaxlasso.report.style import BLUE, GREY, INK, ORANGE, PLAIN
 
 MOST_FEATURES = 20
-_MOST_PATHS, _NAMED_PATHS = 200, 10
+MOST_PATHS, _NAMED_PATHS = 200, 10
 PER_SD = "coefficient × the column's sd"
 
 
@@ -24,7 +24,7 @@ def paths(figure: Any, path: Any, unit: str = PER_SD) -> None:
     x = style.place_on_x(ax, path.axis, path.values[order].tolist())
     lines = (path.coef * path.sd).reshape(len(x), -1)[order]
     reach, at_choice = np.abs(lines).max(axis=0), lines[(x == path.chosen).argmax()]
-    ranked = np.lexsort((-reach, -np.abs(at_choice)))[:_MOST_PATHS]
+    ranked = np.lexsort((-reach, -np.abs(at_choice)))[:MOST_PATHS]
     ranked = ranked[reach[ranked] > 0]
     named, others = ranked[:_NAMED_PATHS], ranked[_NAMED_PATHS:]
     ax.add_collection(

@@ -66,6 +66,10 @@ def write_folder(
     extras: further results, such as `permutation=...`. Each gets a section of the page, and a key in the JSON.
     """
     check_folder(folder, overwrite, *inputs)
+    if not hasattr(result, "to_dict"):
+        raise InputError(
+            f"write_folder takes a result, such as that of nested_cv, not a {type(result).__name__}."
+        )
 
     from jaxlasso.io.model_file import save
     from jaxlasso.report.page import render
@@ -79,7 +83,9 @@ def write_folder(
     # Where two results have a table of one name, the earlier one's is written.
     frames = {f"{name}.csv": make for view in reversed(views) for name, make in view.tables.items()}
     files = {name: csv_bytes(frames[name]()) for name in sorted(frames, key=FILES.index)}
-    model = views[0].model if hasattr(views[0].model, "make_grid") else None  # only ours can be saved
+    model = views[0].model
+    if not hasattr(getattr(model, "model_", model), "make_grid"):  # only our own models can be saved
+        model = None
     run = describe_run(views[0], command, inputs)
     run["files"] = [PAGE, RESULT, RUN, *[MODEL] * (model is not None), *files]
     more = {name: extra.to_dict() if hasattr(extra, "to_dict") else extra for name, extra in extras.items()}

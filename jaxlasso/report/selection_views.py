@@ -136,7 +136,7 @@ def _score_card(result: Any, name: str) -> Card:
     title, sd = style.score_name(name), result.summary[name]["sd"]
     spread = "" if np.isnan(sd) else f"sd over folds {sd:.3g}; "
     return Card(
-        title[0].upper() + title[1:],
+        f"Pooled {title}",
         cell(result.pooled[name]),
         f"{spread}predicting the mean gives {cell(result.baseline[name])}",
     )
@@ -260,12 +260,12 @@ def _add_convergence(view: View, result: Any, loss: np.ndarray, model: Any) -> N
     counts = count_fits(loss, result.converged, result.diverged)
     totals = {name: int(count.sum()) for name, count in counts.items() if count.any()}
     caption = f"Of {sum(totals.values()):,} fits, {', '.join(f'{n:,} {name}' for name, n in totals.items())}."
+    if list(totals) == ["converged"]:
+        caption = f"All {totals['converged']:,} fits converged."
     if result.gap is not None:
         caption += (
             " The duality gap bounds how far a fit is from its optimum; the dashed line is the tolerance."
         )
     draw = partial(tuning_plots.convergence, counts=counts, gap=result.gap, tol=getattr(model, "tol", None))
     is_telling = result.gap is not None or list(totals) != ["converged"]
-    view.plots["convergence"] = Plot(
-        "Convergence", caption, draw, 3.6 - 1.0 * (result.gap is None), is_telling
-    )
+    view.plots["convergence"] = Plot("Convergence", caption, draw, 3.0, is_telling)

@@ -32,6 +32,56 @@ def prostate(study: Any) -> View:
     return view
 
 
+def tuning(study: Any) -> View:
+    summary = study.to_frame()
+    return View(
+        "The tuning study",
+        f"{study.replicates:,} simulated tables for each number of columns p. EMSE is the expected squared error "
+        "of the fitted slopes' prediction on a new row, so less is better.",
+        notes=list(study.notes),
+        plots={
+            "emse": Plot(
+                "Error of each selector",
+                "The mean EMSE over the replicates, with one sd on either side.",
+                partial(_selectors, summary=summary, column="emse", unit="EMSE"),
+                4.4,
+            ),
+            "false": Plot(
+                "False selections",
+                "The mean number of chosen columns whose true coefficient is zero.",
+                partial(_selectors, summary=summary, column="false", unit="false selections"),
+                4.4,
+            ),
+        },
+        shown={f"p = {p}": own.drop(columns="p").to_dict("list") for p, own in summary.groupby("p")},
+        tables={"selectors": study.to_frame, "replicates": partial(_replicates, study)},
+        settings={"p": study.p, "replicates": study.replicates, "seed": study.seed, "device": study.device},
+    )
+
+
+def _selectors(figure: Any, summary: Any, column: str, unit: str) -> None:
+    ax, widths = figure.subplots(), summary["p"].nunique()
+    for i, (p, own) in enumerate(summary.groupby("p")):
+        rows = np.arange(len(own)) + 0.7 * ((i + 0.5) / widths - 0.5)
+        if column == "emse":
+            ax.hlines(rows, own["low"], own["high"], color=style.colour(i), linewidth=0.9)
+        ax.plot(own[column], rows, "o", color=style.colour(i), markersize=3, label=f"p = {p}")
+    style.name_rows(ax, summary["selector"].unique())
+    ax.set(xlabel=unit, xlim=(0, None))
+    ax.grid(axis="x")
+    style.legend_above(ax, 5)
+
+
+def _replicates(study: Any) -> Any:
+    figures = ("emse", "true_selections", "false_selections")
+    return pd.DataFrame(
+        {"p": row["p"], "replicate": row["replicate"], "selector": name}
+        | {key: row[key][name] for key in figures}
+        for row in study.rows
+        for name in study.selectors
+    )
+
+
 def laxgb(study: Any) -> View:
     splits = len(next(iter(study.test_rmse.values())))
     curves = [pd.DataFrame(curve).rename(columns={name: "value"}) for name, curve in study.curves.items()]

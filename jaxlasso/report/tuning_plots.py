@@ -96,7 +96,7 @@ def curves(figure: Any, final: Surface | None, folds: Sequence[Surface], scoring
     if folds:
         segments = [np.c_[x[k], y[k]] for k in range(len(folds))]
         ax.add_collection(LineCollection(segments, color=GREY, linewidth=0.8, label="inside an outer fold"))
-        ax.plot(*chosen[: len(folds)].T, "o", color=GREY, markersize=4, markeredgecolor="white")
+        ax.plot(*chosen[: len(folds)].T, "o", color=INK, markersize=3, alpha=0.6, markeredgewidth=0)
     if final is not None:
         error, (name, points) = final.error[lines[-1]], final.line_of_best(axis)
         ax.fill_between(x[-1], y[-1] - error, y[-1] + error, color=BLUE, alpha=0.15, linewidth=0)
@@ -143,8 +143,8 @@ def heat_map(figure: Any, surface: Surface, scoring: str, chosen: Sequence[int])
     if loss.shape[1] <= _MOST_WRITTEN_CELLS and len(lines) <= _MOST_WRITTEN_CELLS and high < 1000:
         for i, j in np.argwhere(np.isfinite(loss)):
             ink = "white" if loss[i, j] > (low + high) / 2 else INK
-            text = f"{loss[i, j]:.{3 if loss.shape[1] <= 8 else 2}g}"
-            ax.text(j, i, text, ha="center", va="center", fontsize=7, color=ink, in_layout=False)
+            text, size = f"{loss[i, j]:.3g}", 7.5 if loss.shape[1] <= 8 else 6
+            ax.text(j, i, text, ha="center", va="center", fontsize=size, color=ink, in_layout=False)
     if failed := [cell for point, cell in cells.items() if surface.diverged[point]]:
         ax.plot(*np.transpose(failed), "x", color=RED, label="diverged")
     for point in set(chosen) & set(cells):
@@ -176,22 +176,27 @@ def count_fits(loss: np.ndarray, converged: np.ndarray, diverged: np.ndarray) ->
 def convergence(
     figure: Any, counts: dict[str, np.ndarray], gap: np.ndarray | None, tol: float | None
 ) -> None:
-    panels = figure.subplots(1 + (gap is not None), sharex=True, squeeze=False)[:, 0]
+    """How the fits at each point ended, unless all converged and there are gaps to show instead."""
+    counted = (
+        gap is None or sum(count.any() for count in counts.values()) > 1 or not counts["converged"].any()
+    )
+    panels = figure.subplots(counted + (gap is not None), sharex=True, squeeze=False)[:, 0]
     below = np.zeros(len(counts["converged"]))
     edges = np.arange(len(below) + 1) + 0.5
-    for (name, count), ink in zip(counts.items(), (BLUE, ORANGE, RED), strict=True):
-        if count.any():
-            panels[0].stairs(
-                below + count, edges, baseline=below, fill=True, color=ink, alpha=0.8, label=name
-            )
-        below = below + count
-    panels[0].set(ylabel="fits", xlim=edges[[0, -1]])
-    panels[-1].set_xlabel("grid point")
-    style.legend_above(panels[0])
+    panels[-1].set(xlabel="grid point", xlim=edges[[0, -1]])
+    if counted:
+        for (name, count), ink in zip(counts.items(), (BLUE, ORANGE, RED), strict=True):
+            if count.any():
+                panels[0].stairs(
+                    below + count, edges, baseline=below, fill=True, color=ink, alpha=0.8, label=name
+                )
+            below = below + count
+        panels[0].set_ylabel("fits")
+        style.legend_above(panels[0])
     if gap is not None:
         worst = np.fmax.reduce(gap.reshape(-1, gap.shape[-1]), axis=0)
-        panels[1].plot(edges[:-1] + 0.5, np.maximum(worst, 1e-16), ".", color=BLUE, markersize=3)
-        panels[1].set_ylabel("largest duality gap")
+        panels[-1].plot(edges[:-1] + 0.5, np.maximum(worst, 1e-16), ".", color=BLUE, markersize=3)
+        panels[-1].set_ylabel("largest duality gap")
         if tol:
-            panels[1].axhline(tol, color=INK, linestyle="--", linewidth=0.8)
-        style.log_scale(panels[1], "y")
+            panels[-1].axhline(tol, color=INK, linestyle="--", linewidth=0.8)
+        style.log_scale(panels[-1], "y")

@@ -13,6 +13,9 @@ _VIEWS = {
     "Tuning": "selection_views.tuning",
     "GridFits": "selection_views.grid_fits",
     "PerResponse": "selection_views.per_response",
+    "PermutationTest": "inference_views.permutation",
+    "StabilitySelection": "inference_views.stability",
+    "TuningStudy": "study_views.tuning",
     "ProstateStudy": "study_views.prostate",
     "LaxgbStudy": "study_views.laxgb",
 }

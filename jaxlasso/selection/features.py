@@ -3,27 +3,41 @@
 from __future__ import annotations
 
 import sys
+import warnings
+from collections import Counter
 from typing import Any
 
 import numpy as np
 from sklearn.utils import check_array
 
 from jaxlasso.core.data import Columns
-from jaxlasso.core.errors import InputError
+from jaxlasso.core.errors import InputError, JaxlassoWarning
 from jaxlasso.engine import memory
 
 LARGEST = 1e150  # squares of larger values overflow
+MISSING_LEVEL = "(missing)"
+_MISSING_WORDS = ("", "NA", "?")
+_FEW_LEVELS, _IDENTIFIER_SHARE = (
+    10,
+    0.75,
+)  # text with more levels than both, the latter of its rows, names rows
 
 
-def encode(X: Any, known: Columns | None = None, owner: str = "the model") -> tuple[np.ndarray, Columns]:
+def encode(
+    X: Any, known: Columns | None = None, owner: str = "the model", *, lenient: bool = False
+) -> tuple[np.ndarray, Columns]:
     """The matrix and its columns. With `known` columns, those are matched by name where both sides have names.
 
     A text column becomes one 0/1 column per level, with no reference level. So a level that a fold lacks is a
     constant column there, which is the same as never having seen it.
+
+    lenient: for another library's estimator, which reads X itself. Any column passes, as codes for its values.
     """
+    if hasattr(X, "to_pandas") and hasattr(X, "columns"):  # Polars and Arrow
+        X = X.to_pandas()
     pandas = sys.modules.get("pandas")
     if pandas is not None and isinstance(X, pandas.DataFrame):
-        matrix, columns = _encode_frame(X, known)
+        matrix, columns = _encode_frame(X, known, lenient)
     elif known is not None and known.levels:
         raise InputError("This model was fitted with text columns, so X must be a data frame that has them.")
     else:
@@ -83,12 +97,10 @@ def _is_number(cell: Any) -> bool:
     return True
 
 
-def _encode_frame(frame: Any, known: Columns | None) -> tuple[np.ndarray, Columns]:
+def _encode_frame(frame: Any, known: Columns | None, lenient: bool) -> tuple[np.ndarray, Columns]:
     names = tuple(str(name) for name in frame.columns)
     if len(set(names)) < len(names):
-        raise InputError(
-            f"X has more than one column named {frame.columns[frame.columns.duplicated()][0]!r}."
-        )
+        raise InputError(f"X has more than one column named {Counter(names).most_common(1)[0][0]!r}.")
     if known is not None and known.names is not None and names != known.names:
         position = {name: j for j, name in enumerate(names)}
         if absent := [name for name in known.names if name not in position]:
@@ -104,15 +116,23 @@ def _encode_frame(frame: Any, known: Columns | None) -> tuple[np.ndarray, Column
     blocks = {}
     for j in np.flatnonzero(~numeric):
         column, name = frame.iloc[:, j], names[j]
-        if not (_is_category(column, name) if known is None else name in known.levels):
-            blocks[j] = _numbers(column, name)[:, None]
-            continue
-        labels = _labels(column)
-        levels[name] = sorted(set(labels.tolist())) if known is None else known.levels[name]
-        memory.require(
-            24 * len(labels) * len(levels[name]), f"Encoding the {len(levels[name])} levels of {name!r}"
+        try:
+            blocks[j], own = _encode_column(column, name, known)
+        except InputError:
+            if not lenient:
+                raise
+            blocks[j], own = column.astype(str).factorize()[0][:, None], None
+        if own == [] and lenient:
+            blocks[j] = column.factorize()[0][:, None]
+        elif own is not None:
+            levels[name] = own
+    if known is None and (unused := [name for name, own in levels.items() if not own]):
+        warnings.warn(
+            f"Left out {', '.join(map(repr, unused))}: text that seldom repeats is an identifier, not a "
+            "feature. To use such a column, give it the dtype category.",
+            JaxlassoWarning,
+            stacklevel=5,
         )
-        blocks[j] = labels[:, None] == np.array(levels[name])
     columns = Columns(len(names), names, levels)
     origin = columns.origin()
     matrix = np.empty((len(frame), len(origin)))
@@ -122,38 +142,43 @@ def _encode_frame(frame: Any, known: Columns | None) -> tuple[np.ndarray, Column
     return _dense(matrix), columns
 
 
-MISSING_LEVEL = "(missing)"
-_MISSING_WORDS = ("", "NA", "?")
+def _encode_column(column: Any, name: str, known: Columns | None) -> tuple[np.ndarray, list[str] | None]:
+    """A column that has no number dtype: its block of X, and its levels, which are None for numbers."""
+    from pandas.api.types import infer_dtype
 
-
-def _is_missing(column: Any) -> np.ndarray:
-    return np.asarray(column.isna() | column.astype(str).str.strip().isin(_MISSING_WORDS))
-
-
-def _labels(column: Any) -> np.ndarray:
-    """Levels as text. A missing value is a level of its own, and 2.0 is the level 2."""
-    cells = [int(v) if isinstance(v, float) and v.is_integer() else v for v in column.astype(object)]
-    return np.where(_is_missing(column), MISSING_LEVEL, [str(cell).strip() for cell in cells])
-
-
-def _is_category(column: Any, name: str) -> bool:
-    """A column that is mostly numbers is a number column, so that a stray word in it is an error."""
-    if column.dtype.name == "category":
-        return True
-    if column.dtype.kind in "mMc":
-        raise InputError(
-            f"Column {name!r} holds {column.dtype} values. Turn it into numbers or leave it out."
-        )
-    cells = column[~_is_missing(column)]
-    return 2 * sum(map(_is_number, cells)) < len(cells)
-
-
-def _numbers(column: Any, name: str) -> np.ndarray:
-    cells = np.where(_is_missing(column), np.nan, column.to_numpy(object))
-    for row, cell in enumerate(cells):
-        if not _is_number(cell):
+    if (kind := infer_dtype(column)).startswith(("date", "time", "period", "complex")):
+        raise InputError(f"Column {name!r} holds {kind} values. Turn it into numbers or leave it out.")
+    try:
+        codes, distinct = column.factorize()
+    except (TypeError, NotImplementedError):
+        raise InputError(f"Column {name!r} holds lists or other objects, not numbers or text.") from None
+    cells = [*distinct, ""]  # the code of a missing value is −1
+    labels = np.array([_label(cell) for cell in cells], object)
+    present = labels != MISSING_LEVEL
+    is_word = present & [not _is_number(cell) for cell in cells]
+    is_declared = kind == "categorical" or str(column.dtype).startswith("dictionary")
+    # A column that is mostly numbers is a number column, so that a stray word in it is an error.
+    is_mostly_words = 2 * is_word[codes].sum() > present[codes].sum()
+    if not (is_declared or is_mostly_words if known is None else name in known.levels):
+        if (stray := is_word[codes]).any():
             raise InputError(
-                f"Column {name!r} holds numbers, but has the text {cell!r} in row {row} (counting from 0). "
-                "Correct it, or give the column the dtype category."
+                f"Column {name!r} holds numbers, but has the text {cells[codes[stray.argmax()]]!r} in row "
+                f"{stray.argmax()} (counting from 0). Correct it, or give the column the dtype category."
             )
-    return np.asarray(cells, np.float64)
+        numbers = [float(cell) if is_there else np.nan for cell, is_there in zip(cells, present, strict=True)]
+        return np.array(numbers)[codes, None], None
+    levels = sorted(set(labels[np.unique(codes)])) if known is None else known.levels[name]
+    is_identifier = len(set(labels[present])) > max(_FEW_LEVELS, _IDENTIFIER_SHARE * present[codes].sum())
+    if known is None and is_identifier and not is_declared:
+        levels = []
+    memory.require(24 * len(codes) * len(levels), f"Encoding the {len(levels)} levels of {name!r}")
+    position = {level: k for k, level in enumerate(levels)}
+    return np.array([position.get(label, -1) for label in labels])[codes, None] == np.arange(
+        len(levels)
+    ), levels
+
+
+def _label(cell: Any) -> str:
+    """A level as text. A missing value is a level of its own, and 2.0 is the level 2."""
+    text = str(int(cell) if isinstance(cell, float | np.floating) and cell.is_integer() else cell).strip()
+    return MISSING_LEVEL if text in _MISSING_WORDS else text

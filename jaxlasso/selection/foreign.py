@@ -78,10 +78,11 @@ class Foreign:
     def _fit(self, data: Data, y: np.ndarray, weight: np.ndarray) -> Any:
         rows, options = np.flatnonzero(weight), {}
         if (weight[rows] != 1).any():
-            if has_fit_parameter(self.estimator, "sample_weight"):
-                options["sample_weight"] = weight[rows]
-            elif not (weight % 1).any():
-                rows = np.repeat(rows, weight[rows].astype(int))
+            takers = _weight_parameters(self.estimator)
+            if takers != ["sample_weight"] and not (weight % 1).any():
+                rows = np.repeat(rows, weight[rows].astype(int))  # exact for every step of a pipeline
+            elif takers:
+                options = dict.fromkeys(takers, weight[rows])
             else:
                 raise InputError(
                     f"{type(self.estimator).__name__} takes no sample_weight, so weights must be whole."
@@ -101,6 +102,16 @@ class _Estimators:
         return {"estimator": self.estimators[lane]}
 
 
+def _weight_parameters(estimator: Any) -> list[str]:
+    """The arguments of `fit` that carry weights: in a pipeline, to each step that takes them, if the last does."""
+    if not hasattr(estimator, "steps"):
+        return ["sample_weight"] * (
+            hasattr(estimator, "fit") and has_fit_parameter(estimator, "sample_weight")
+        )
+    names = [[f"{name}__{inner}" for inner in _weight_parameters(step)] for name, step in estimator.steps]
+    return [name for own in names for name in own] if names[-1] else []
+
+
 def _rows(data: Data, rows: np.ndarray | slice) -> Any:
     return _safe_indexing(data.source if hasattr(data.source, "columns") else data.X, rows)
 
@@ -110,7 +121,10 @@ def _eta(estimator: Any, data: Data, rows: np.ndarray | slice) -> np.ndarray:
     if data.family == "gaussian":
         return np.asarray(estimator.predict(X), float).ravel()
     if not hasattr(estimator, "predict_proba"):
-        raise InputError(f"{type(estimator).__name__} has no predict_proba, which the scores need.")
+        raise InputError(
+            f"{type(estimator).__name__} has no predict_proba, which the scores need. "
+            "Wrap it in scikit-learn's CalibratedClassifierCV."
+        )
     classes = estimator.classes_ if data.classes is None else data.classes
     probability = np.zeros((len(X), len(classes)))
     probability[:, np.searchsorted(classes, estimator.classes_)] = estimator.predict_proba(X)

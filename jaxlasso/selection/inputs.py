@@ -23,13 +23,15 @@ def as_model(model: Any) -> Model:
         return model  # type: ignore[no-any-return]
     from jaxlasso.selection.foreign import Foreign
 
+    if not hasattr(model, "predict"):
+        raise InputError(f"model must be able to predict, and {type(model).__name__} has no predict.")
     return Foreign(model)
 
 
 def check_data(model: Model, X: Any, y: Any, offset: Any = None, device: str = "auto") -> Data:
     """A matrix `y` holds one response in each column."""
     platform = resolve(device)
-    matrix, columns = encode(X)
+    matrix, columns = encode(X, lenient=hasattr(model, "estimator"))
     has_missing = check_values(matrix, columns, model.accepts_nan)
     if y is None:
         raise InputError(f"{type(model).__name__} requires y to be passed, but the target y is None.")
@@ -55,7 +57,7 @@ def check_data(model: Model, X: Any, y: Any, offset: Any = None, device: str = "
 
 def check_new_data(model: Model, X: Any, columns: Columns, family: str, offset: Any = None) -> Data:
     """Rows to predict, in the columns that a model was fitted on."""
-    matrix, _ = encode(X, columns, type(model).__name__)
+    matrix, _ = encode(X, columns, type(model).__name__, lenient=hasattr(model, "estimator"))
     has_missing = check_values(matrix, columns, model.accepts_nan)
     offset = _check_offset(offset, len(matrix), family)
     return Data(matrix, np.empty((0, len(matrix))), columns, family, None, offset, has_missing, source=X)
