@@ -10,10 +10,10 @@ from jaxtyping import Array, Float, Int
 
 from jaxlasso.core.data import Rows
 from jaxlasso.core.metrics import Metric
-from jaxlasso.linear import design, homotopy, pilot
+from jaxlasso.linear import design, pilot, tableau
 from jaxlasso.linear.certificate import certify
 from jaxlasso.linear.indexing import first_least, row
-from jaxlasso.linear.quadratic import DataForm, Limits, Path, Terms
+from jaxlasso.linear.quadratic import DataForm, Path, Terms
 
 
 class Shared(NamedTuple):
@@ -54,19 +54,18 @@ def solve(shared: Shared, lane: Lane, *, metric: Metric | None, keep: bool, miss
     target, level = design.centred_response(y[lane.train.position], share, shared.frame)
     problem = DataForm(z, target).as_gram()
     unit, bound = jnp.where(own.unit > 0, own.unit, 1), jnp.where(own.unit > 0, jnp.inf, 0)
-    limits = Limits(jnp.float64(0), shared.max_iter, jnp.bool_(True))
 
     def stage(weight: Array, ratio: Array, l2: Array) -> tuple[Array, Array, Array, Array]:
         terms = Terms(weight * unit, unit**2, -bound, bound)
         top = pilot.CLEARANCE * (jnp.abs(problem.target) / terms.l1_factor).max()
         path = Path(top * ratio, jnp.full(len(ratio), l2), jnp.int32(len(ratio)))
-        solved = homotopy.solve(problem, terms, path, limits, len(unit))
-        gap, unscaled = certify(problem, terms, path, solved.coef)
+        coef, steps = tableau.solve(problem, terms.l1_factor, l2 * terms.l2_factor, path.l1, shared.max_iter)
+        gap, unscaled, _ = certify(problem, terms, path, coef)
         # RSS is quadratic in the gain, so the certificate's value spares a second product with the Gram
         # matrix.
-        gain, explained = 1 + l2, solved.coef @ problem.target
+        gain, explained = 1 + l2, coef @ problem.target
         mean_square = gain**2 * unscaled + l2 * (2 * gain * explained - (1 + gain) * problem.total)
-        return gain * solved.coef, jnp.maximum(mean_square, 0), gap, solved.steps
+        return gain * coef, jnp.maximum(mean_square, 0), gap, jnp.full(len(ratio), steps)
 
     def both_stages(setting: tuple[Array, Array]) -> tuple[Array, Array, Array, Array]:
         l2, gamma = setting

@@ -11,7 +11,7 @@ from jaxtyping import Array, Float, Int
 
 from jaxlasso.core.data import Rows
 from jaxlasso.core.metrics import Metric
-from jaxlasso.linear import active_set, coordinate, design, dual_newton, homotopy
+from jaxlasso.linear import active_set, coordinate, design, dual_newton, homotopy, splitting
 from jaxlasso.linear.certificate import certify
 from jaxlasso.linear.indexing import row, with_row
 from jaxlasso.linear.inverse import Inverse
@@ -23,12 +23,13 @@ REWEIGHTINGS = 2
 class Method(NamedTuple):
     """The choices that a kernel is compiled for."""
 
-    solver: str  # "homotopy", "active_set", "dual_newton" or "cd"
+    solver: str  # "homotopy", "active_set", "splitting", "dual_newton" or "cd"
     slots: int  # the most free coefficients that the first two can hold
     then: str | None  # "relax", "scad" or "mcp"
     metric: Metric | None
     keep: bool
     missing: bool
+    samples: int = 0  # about how many training rows there are, for "splitting"
 
 
 class Shared(NamedTuple):
@@ -95,6 +96,8 @@ def solve(
     start = jnp.zeros(len(problem.rows)) if start is None else start
     if method.solver == "cd":
         return coordinate.solve(problem.as_gram(), terms, path, limits, start)
+    if method.solver == "splitting":
+        return splitting.solve(problem, terms, path, limits, start, method.samples)
     if method.solver == "dual_newton":
         assert isinstance(problem, DataForm)
         return dual_newton.solve(problem, terms, path, limits, start)
@@ -162,7 +165,7 @@ def describe(
     method: Method,
 ) -> Points:
     """Certify the stages and score the result. `table` has the problem's columns; `level` is the centre of y."""
-    gaps, squares = zip(
+    gaps, squares, _ = zip(
         *(
             certify(problem, stage.terms, stage.path, stage.coef, beyond)
             for stage, beyond in zip(stages, outside, strict=True)

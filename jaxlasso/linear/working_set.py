@@ -15,7 +15,7 @@ from jax import lax
 from jaxtyping import Array, Float, Int
 
 from jaxlasso.core.data import Rows
-from jaxlasso.linear import active_set, design, path
+from jaxlasso.linear import active_set, design, path, splitting
 from jaxlasso.linear.certificate import ROUNDING
 from jaxlasso.linear.indexing import largest, row, rows, with_rows
 from jaxlasso.linear.inverse import Inverse
@@ -25,6 +25,7 @@ SEGMENT = 8
 _LONGEST_STRIDE = 0.85  # the least ratio of one l1 to the last; waypoints fill any wider gap in the grid
 _DEEPEST_WAYPOINT = 1e-4  # of the top
 MOST_FAILURES = 3
+CROWDED = 0.7  # the share of a working set that the support may fill
 _TRUST = 0.7  # in a gradient's trend, when it is carried on to the next segment
 ALWAYS = 1e30  # a priority above any pull, within float32
 
@@ -50,7 +51,7 @@ class Result(NamedTuple):
     points: path.Points
     columns: Int[Array, "points columns"] | None  # the table's column for each of `points.coef`
     place: Place
-    out_of_slots: Array
+    out_of_slots: Array  # or, for splitting, out of patience
 
 
 class _State(NamedTuple):
@@ -72,6 +73,7 @@ def advance(shared: path.Shared, lane: Lane, *, method: path.Method, columns: in
     # A gradient times these is the l1 at which the column would enter, upwards or downwards.
     to_l1 = own.inverse_scale / jnp.maximum(all_terms.l1_factor, 1 / ALWAYS)
     upwards, downwards = (jnp.where(bound != 0, to_l1, 0) for bound in (all_terms.upper, all_terms.lower))
+    length = splitting.BLOCK if method.solver == "splitting" else SEGMENT
     noise = ROUNDING * jnp.sqrt(target @ target)
 
     def entry_l1(products: Array) -> Array:
@@ -91,7 +93,7 @@ def advance(shared: path.Shared, lane: Lane, *, method: path.Method, columns: in
         problem = DataForm(
             scaling.apply(design.take_rows(table.columns, train), False) * jnp.sqrt(share), target
         )
-        stretch, point = next_stretch(request.path, place, lane.top)
+        stretch, point = next_stretch(request.path, place, lane.top, length)
         if method.solver == "active_set":
             inverse = inverse._replace(position=jnp.maximum(rows(seat, inverse.position), 0))
             solved, last, inverse = active_set.solve(
@@ -100,13 +102,13 @@ def advance(shared: path.Shared, lane: Lane, *, method: path.Method, columns: in
             inverse = inverse._replace(position=rows(chosen, inverse.position))
         else:
             solved = path.solve(problem, terms, stretch, limits, start, method)
-            last = row(solved.coef, stretch.count - 1)
+            last = jnp.where(solved.reached > 0, row(solved.coef, solved.reached - 1), start)
         first = path.Stage(solved.coef, terms, stretch)
         stages, reached = path.follow(problem, first, solved, limits, scaling.unit, request.shape, method)
 
         def products(stage: path.Stage) -> Array:
             weighted = (target - stage.coef @ problem.rows) * jnp.sqrt(share)
-            return jnp.inner(jnp.zeros((SEGMENT, n)).at[:, train.position].add(weighted), x)
+            return (x @ jnp.zeros((n, length)).at[train.position].add(weighted.T)).T
 
         checked = [products(stage) for stage in stages[: 1 if method.then == "relax" else None]]
         entries = [jnp.where(seat < 0, entry_l1(product), 0).max(axis=1) for product in checked]
@@ -118,13 +120,13 @@ def advance(shared: path.Shared, lane: Lane, *, method: path.Method, columns: in
         )
 
         # A waypoint is never reported, so it may fail its check.
-        step, is_point = jnp.arange(SEGMENT), point < len(request.path.l1)
-        accepted = jnp.minimum(jnp.where(failed & is_point, step, SEGMENT).min(), reached).astype(jnp.int32)
+        step, is_point = jnp.arange(length), point < len(request.path.l1)
+        accepted = jnp.minimum(jnp.where(failed & is_point, step, length).min(), reached).astype(jnp.int32)
         point = jnp.where(step < accepted, point, len(request.path.l1))
         recorded = jax.tree.map(
             lambda old, new: with_rows(old, point, new),
             state.result[:2],
-            (points, jnp.broadcast_to(chosen, (SEGMENT, columns)) if method.keep else None),
+            (points, jnp.broadcast_to(chosen, (length, columns)) if method.keep else None),
         )
         priorities = [forecast(product, stretch, accepted, reached, entry_l1) for product in checked]
         place = Place(
@@ -136,7 +138,7 @@ def advance(shared: path.Shared, lane: Lane, *, method: path.Method, columns: in
         out_of_slots = (reached < stretch.count) & (accepted == reached)
         failures = jnp.where(accepted > 0, 0, state.failures + 1)
         failures = jnp.where(
-            (columns < features) & ((last != 0).sum() > 0.8 * columns), MOST_FAILURES, failures
+            (columns < features) & ((last != 0).sum() > CROWDED * columns), MOST_FAILURES, failures
         )
         return _State(Result(*recorded, place, out_of_slots), inverse, jnp.bool_(False), failures)
 
@@ -153,7 +155,7 @@ def advance(shared: path.Shared, lane: Lane, *, method: path.Method, columns: in
     ).result
 
 
-def next_stretch(whole: Path, place: Place, top: Array) -> tuple[Path, Array]:
+def next_stretch(whole: Path, place: Place, top: Array, length: int = SEGMENT) -> tuple[Path, Array]:
     """The next few strengths, with waypoints across wide gaps, and the point that each is (past the end if none)."""
 
     def stride(state: tuple[Array, Array], _: None) -> tuple[tuple[Array, Array], tuple[Array, ...]]:
@@ -174,7 +176,7 @@ def next_stretch(whole: Path, place: Place, top: Array) -> tuple[Path, Array]:
             wanted_still,
         )
 
-    l1, l2, point, used = lax.scan(stride, (place.point, place.l1), length=SEGMENT)[1]
+    l1, l2, point, used = lax.scan(stride, (place.point, place.l1), length=length)[1]
     return Path(l1, l2, used.sum(dtype=jnp.int32)), point
 
 

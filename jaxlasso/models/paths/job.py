@@ -11,6 +11,7 @@ import numpy as np
 from jaxlasso.core.data import Data, Lanes
 from jaxlasso.engine.padding import bucket
 from jaxlasso.linear import path
+from jaxlasso.linear.splitting import BLOCK
 from jaxlasso.models.linear import Entries
 
 
@@ -45,6 +46,16 @@ class Job(NamedTuple):
     def rows(self) -> int:
         """The most training rows in any lane."""
         return int((self.lanes.train > 0).sum(axis=1).max())
+
+    def suits_splitting(self) -> bool:
+        """Splitting pays where l2 changes along a path of many points, which an active-set inverse cannot follow."""
+        l1, l2, count = self.requests.path
+        return self.method.then is None and bool(l1.any() and l2.any() and count.max() >= BLOCK)
+
+    def compiled_for(self, solver: str, slots: int) -> path.Method:
+        return self.method._replace(
+            solver=solver, slots=slots, samples=bucket(self.rows) * (solver == "splitting")
+        )
 
     def slots_for_lasso(self) -> int:
         """A lasso's support is at most its rows; a few more slots hold the columns that are about to enter."""

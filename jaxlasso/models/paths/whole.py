@@ -75,7 +75,7 @@ def solve(job: Job, sheet: Sheet) -> None:
             lane_bytes=8
             * (features * (2 * rows + 2 * width + 4 * points) + 3 * slots * slots + points * rows),
             finish=record,
-            method=job.method._replace(solver=solver, slots=slots),
+            method=job.compiled_for(solver, slots),
             gram=gram,
         )
         if not (lanes := np.concatenate(left)).size:
@@ -105,4 +105,6 @@ def _attempts(job: Job, requests: Any, features: int, gram: bool) -> list[tuple[
         and requests.path.l1[:, 0].all()
     ):
         attempts.insert(0, ("homotopy", slots))
+    elif job.suits_splitting() and gram:
+        attempts.insert(0, ("splitting", 0))
     return attempts
