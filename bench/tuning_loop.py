@@ -76,13 +76,13 @@ def pilot(Z, y, gram, l2, tol):
     return coef[least("BIC", ((y - coef @ Z.T) ** 2).sum(axis=1), (coef != 0).sum(axis=1), m, d)]
 
 
-def isis(X, y, size=None):
+def isis(X, y, size=None, tol=EXACT):
     size = size or default_size(X)
     Z, y = standardise(X)[0], y - y.mean()
     candidates, earlier = sis(X, y, 2 * size // 3), []
     for _ in range(10):
         own = Z[:, candidates]
-        support = candidates[pilot(own, y, own.T @ own, 0, EXACT) != 0]
+        support = candidates[pilot(own, y, own.T @ own, 0, tol) != 0]
         others = np.setdiff1d(np.arange(X.shape[1]), support)
         both = np.c_[Z[:, others], y]
         left = both - Z[:, support] @ np.linalg.lstsq(Z[:, support], both)[0]

@@ -35,7 +35,7 @@ def launch(
     """Run the fused kernel over a batch of `adaptive.Lane`s."""
     features, points = lanes.columns.shape[1], lanes.l2.shape[1] * lanes.ratio.shape[1]
     rows = sum(part.weight.shape[1] for part in (lanes.train, lanes.test) if part is not None)
-    size = features * (shared.y.shape[1] + 2 * rows + 4 * features + 3 * points) + points * rows
+    size = features * (shared.y.shape[1] + rows + 2 * features + 2 * points) + points * rows // 4
     return run(adaptive.solve, shared, lanes, device=device, lane_bytes=8 * size, finish=finish, **static)
 
 

@@ -15,7 +15,7 @@ from jaxlasso.selection.splits import Split, check_seed, shuffled_splits
 
 @dataclass(frozen=True)
 class _Halvings:
-    """A scikit-learn splitter that keeps groups whole. The verbs also stratify it by class for a classifier."""
+    """A scikit-learn splitter that keeps groups whole. For a classifier, the verbs also stratify it."""
 
     seed: int = 0
 
@@ -45,7 +45,7 @@ class _Halvings:
 
 @dataclass(frozen=True)
 class Blocked3x2(_Halvings):
-    """Blocked 3×2 cross-validation: four shuffled blocks, halved as 12|34, 13|24 and 14|23, each used both ways.
+    """Blocked 3×2 CV: four shuffled blocks, halved as 12|34, 13|24 and 14|23, each used both ways.
 
     Any two training sets that are not complements share exactly one block, which `compare` relies on for its
     t test.

@@ -36,7 +36,7 @@ class Sample(NamedTuple):
         return np.asarray(self.covariance, float)[np.ix_(columns, columns)]
 
     def emse(self, coef: np.ndarray) -> np.ndarray:
-        """(b − β)ᵀ Σ (b − β) for slopes b of shape (..., p): the excess error on a new row, intercept aside."""
+        """(b − β)ᵀ Σ (b − β) for slopes b of shape (..., p): their excess error on a new row."""
         error = np.asarray(coef) - self.coef
         wrong = np.flatnonzero(error.reshape(-1, len(self.coef)).any(axis=0))
         return np.asarray(((error[..., wrong] @ self.covariance_of(wrong)) * error[..., wrong]).sum(axis=-1))
@@ -44,7 +44,7 @@ class Sample(NamedTuple):
 
 @dataclass(frozen=True)
 class Design:
-    """y = Xβ + noise, with Gaussian columns of variance 1. Call it with a random generator and p for a `Sample`.
+    """y = Xβ + noise, with Gaussian columns of variance 1. Call it with a generator and p for a `Sample`.
 
     pattern: "ar" for a correlation of rho^|i − j|, "equal" for rho between all columns, or "independent".
     coef: the leading coefficients, the rest being 0; or a function that draws them from a generator.
@@ -99,7 +99,7 @@ class Design:
 
 
 def _autoregress(noise: np.ndarray, rho: float, scale: float) -> np.ndarray:
-    """x[0] = noise[0] and x[j] = rho · x[j − 1] + scale · noise[j], by blocks, so that it is a few products."""
+    """x[0] = noise[0] and x[j] = rho · x[j − 1] + scale · noise[j], as a few products over blocks."""
     count, powers = len(noise), _powers(rho)
     if scale == 0 or count <= _BLOCK:
         start = float(rho) ** np.arange(count)[:, None] * noise[0]

@@ -15,7 +15,7 @@ from jaxlasso.core.data import Lanes
 from jaxlasso.core.errors import InputError
 from jaxlasso.core.metrics import Metric
 from jaxlasso.engine import memory
-from jaxlasso.engine.padding import aligned_zeros, bucket, compact
+from jaxlasso.engine.padding import aligned_zeros, bucket, compact, pad
 from jaxlasso.engine.settings import settings
 from jaxlasso.engine.threads import in_parallel
 from jaxlasso.linear import adaptive, screening
@@ -72,14 +72,17 @@ class Replicates(NamedTuple):
         ]
         train, test = (as_weights(list(side), np.ones(n)) for side in zip(*splits, strict=True))
         most = self.screen.sizes(train, self.p).max() if isinstance(self.screen, SIS) else self.p
-        room = int(np.clip(_GROUP_BYTES // (8 * n * len(train) * bucket(most)), 1, _LARGEST_GROUP))
-        room = memory.lanes_that_fit(room, 4 * 8 * n * len(train) * bucket(most))
+        columns = len(train) * bucket(most)
+        room = int(np.clip(_GROUP_BYTES // (8 * n * columns), 1, _LARGEST_GROUP))
+        room = memory.lanes_that_fit(room, 4 * 8 * n * columns)
+        # Sized for a full group, so that every width and every count of replicates runs the same program.
+        stack = aligned_zeros((room * columns, n))
         size = -(-len(numbers) // -(-len(numbers) // room))
         for start in range(0, len(numbers), size):
             own = numbers[start : start + size]
             with settings(progress=False):
                 group = list(in_parallel(lambda number: self._screened(number, train), own))
-                found = self._fit(group, room, train, test)
+                found = self._fit(group, stack, train, test)
             yield from self._score(own, group, *found)
 
     def sample(self, number: int) -> Sample:
@@ -117,17 +120,17 @@ class Replicates(NamedTuple):
         data = check_data(model, sample.X, sample.y, device=self.device)
         return np.asarray(self.screen.select(model, data, lanes, np.ones(self.p)))
 
-    def _fit(self, group: list[_Screened], room: int, train: np.ndarray, test: np.ndarray) -> tuple[Any, Any]:
+    def _fit(
+        self, group: list[_Screened], stack: np.ndarray, train: np.ndarray, test: np.ndarray
+    ) -> tuple[Any, Any]:
         """`adaptive.Paths` as (replicates, lanes, points), and the slopes of each replicate's first lane."""
         most, each = max(one.kept.sum(axis=1).max() for one in group), len(_ROW_SET)
-        # Sized for a full group, so that every width and every count of replicates runs the same program.
-        stride = len(train) * bucket(most)
-        stack, y = aligned_zeros((room * stride, train.shape[1])), np.zeros((room, train.shape[1]))
-        columns = []
-        for i, one in enumerate(group):
-            stack[i * stride : i * stride + len(one.columns)], y[i] = one.columns, one.y
+        y, columns, filled = pad(np.array([one.y for one in group]), _LARGEST_GROUP, axis=0), [], 0
+        for one in group:
             own = positions_of(one.kept, most)[_SCREENING]
-            columns.append(np.where(own >= 0, own + i * stride, -1))
+            columns.append(np.where(own >= 0, own + filled, -1))
+            stack[filled : filled + len(one.columns)] = one.columns
+            filled += len(one.columns)
         model, count = AdaptiveElasticNet(), each * len(group)
         shared: Any = (Table(stack, np.zeros(len(stack))), y, model.frame, np.int32(model.max_iter))  # type: ignore[arg-type]
         rows = jax.tree.map(lambda leaf: leaf[np.tile(_ROW_SET, len(group))], (compact(train), compact(test)))

@@ -125,7 +125,7 @@ def tuning_study(
     design: Any = _DESIGN,
     screen: Any = _SCREEN,
 ) -> TuningStudy:
-    """For each p, draw `replicates` tables, screen them, and tune the adaptive elastic net by eleven selectors.
+    """For each p, draw tables, screen them, and tune the adaptive elastic net by eleven selectors.
 
     design: a `Design`, or a function of a NumPy generator and p that returns a `Sample`. Threads call it at
         once.
