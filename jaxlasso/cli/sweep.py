@@ -1,0 +1,102 @@
+"""`jaxlasso sweep`, and the tuning study, which runs as one."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import jaxlasso
+from jaxlasso.cli import output
+from jaxlasso.cli.options import Device, Json, Overwrite, Seed, option
+from jaxlasso.core.errors import InputError
+from jaxlasso.io import values
+from jaxlasso.report.folder import RESULT, check_folder
+
+Workers = Annotated[
+    int | None, option("Running", "N", "Start this many Dask workers on this machine.", min=1, max=1024)
+]
+Scheduler = Annotated[
+    str | None, option("Running", "ADDRESS", "Use the workers of this Dask scheduler, as in tcp://host:8786.")
+]
+
+
+def sweep(
+    spec: Annotated[Path, typer.Argument(metavar="SPEC", help="A TOML file that lists what to combine.")],
+    out: Annotated[Path, option("Output", "DIR", "The folder for finished pieces and table.parquet.")],
+    as_json: Json = False,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
+    device: Device = "auto",
+) -> None:
+    """Nested CV of data × models × grids × splits × seeds, into one table.
+
+    Finished pieces are kept: after a crash or Ctrl-C, the same command resumes. The exit status is 1 if a
+    piece failed. A short SPEC:
+
+    \b
+        seeds = 20
+        data = [{file = "data.csv", target = "y"}]
+        models = [{model = "lasso"}, {model = "elastic-net", grid = {l1_ratio = [0.2, 0.8]}}]
+    """
+    with _stoppable(out):
+        from jaxlasso.studies.sweep.spec import read_spec
+
+        parsed = read_spec(spec)
+        for source in parsed.sources:
+            output.say(source.summary, as_json)
+        jaxlasso.enable_cache()
+        result = jaxlasso.sweep(parsed, out, client=scheduler, workers=workers, device=device)
+    output.show(as_json, result)
+    if result.failed:
+        raise typer.Exit(1)
+
+
+def tuning(
+    p: Annotated[str, option("Design", "LIST", "The numbers of columns.", "--p")] = "200,400,1000,2000,5000",
+    replicates: Annotated[int, option("Design", "N", "Simulated tables for each p.", min=1)] = 200,
+    as_json: Json = False,
+    out: Annotated[
+        Path | None,
+        option("Output", "DIR", "Keep finished pieces here, resume from them, and write the report."),
+    ] = None,
+    overwrite: Overwrite = False,
+    seed: Seed = 0,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
+    device: Device = "auto",
+) -> None:
+    """Eleven ways to tune the adaptive elastic net after screening."""
+    widths = values.integers(p, "--p")
+    if out is None and (workers or scheduler):
+        raise InputError("--workers and --scheduler need --out, where the pieces are kept.")
+    resumed = out is not None and _holds_the_study(out)
+    check_folder(out, overwrite or resumed)
+    jaxlasso.enable_cache()
+    if out is None:
+        result = jaxlasso.tuning_study(widths, replicates, seed, device)
+    else:
+        running = {"client": scheduler, "workers": workers, "device": device, "overwrite": overwrite}
+        with _stoppable(out):
+            result = jaxlasso.tuning_sweep(out / "sweep", widths, replicates, seed, **running)
+    output.deliver(result, as_json, out, overwrite or resumed)
+
+
+def _holds_the_study(out: Path) -> bool:
+    """Whether any report in the folder is the study's own, which the same pieces would only write again."""
+    result = out / RESULT
+    return (out / "sweep").is_dir() and (not result.is_file() or b'"selectors": [' in result.read_bytes())
+
+
+@contextmanager
+def _stoppable(out: Path) -> Iterator[None]:
+    """On Ctrl-C, leave without waiting for the piece in flight, which cannot be interrupted."""
+    try:
+        yield
+    except KeyboardInterrupt:
+        print(f"\nStopped. Finished pieces are kept in {out}; the same command resumes.", file=sys.stderr)
+        sys.stdout.flush()
+        os._exit(130)

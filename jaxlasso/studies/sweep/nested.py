@@ -1,0 +1,121 @@
+"""A spec as a plan. A piece is the nested CV that `jaxlasso cv` runs for one table, model, scheme and seed."""
+
+from __future__ import annotations
+
+import itertools
+import warnings
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jaxlasso.core.errors import InputError, JaxlassoWarning
+from jaxlasso.io import schemes, values
+from jaxlasso.selection.criteria import check_rule
+from jaxlasso.selection.inputs import check_axes
+from jaxlasso.selection.nested import nested_cv
+from jaxlasso.selection.nested_result import NestedResult
+from jaxlasso.studies.sweep.entries import within
+from jaxlasso.studies.sweep.sources import Source
+from jaxlasso.studies.sweep.spec import Method, Spec
+
+
+class NestedPlan:
+    def __init__(self, spec: Spec) -> None:
+        self.spec = spec
+        self.cases = list(itertools.product(spec.sources, spec.methods, spec.schemes))
+        self.shape = len(self.cases), len(spec.seeds)
+        for method in spec.methods:
+            with within(f"The model '{method.name}'"):
+                _check_usable(method, spec.sources)
+
+    @property
+    def description(self) -> dict[str, Any]:
+        spec = self.spec
+        models = {f"{m.name}, grid {m.grid}" if m.grid > 1 else m.name: m.describe() for m in spec.methods}
+        counted = list(spec.seeds) == list(range(len(spec.seeds)))
+        return {
+            "kind": "sweep",
+            "data names": [source.name for source in spec.sources],
+            "model names": list(models),
+            "data": {source.name: source.describe() for source in spec.sources},
+            "models": models,
+            "splits": [scheme._asdict() for scheme in spec.schemes],
+            "seeds": len(spec.seeds) if counted else spec.seeds,
+            "detail": spec.detail,
+        }
+
+    def labels(self, case: int, repeat: int) -> dict[str, Any]:
+        source, method, scheme = self.cases[case]
+        return {
+            "data": source.name,
+            "model": method.name,
+            "grid": method.grid,
+            **scheme._replace(outer="fixed" if source.has_own_folds else scheme.outer)._asdict(),
+            "seed": self.spec.seeds[repeat],
+        }
+
+    def compute(self, case: int, repeat: int, device: str) -> pd.DataFrame:
+        (source, method, scheme), seed = self.cases[case], self.spec.seeds[repeat]
+        data, recipe = source.draw(seed), method.recipe
+        model = recipe.estimator(data, source.family, seed)
+        outer = values.scheme(scheme.outer, "outer")
+        with warnings.catch_warnings():
+            # The table counts these, and the sweep warns once.
+            warnings.filterwarnings("ignore", ".* did not converge", JaxlassoWarning)
+            result = nested_cv(
+                model,
+                data.X,
+                data.y,
+                recipe.axes(model),
+                schemes.whole_table(outer, scheme.repeats, model, data, data.y, seed),
+                schemes.splitter(values.scheme(scheme.inner, "inner"), seed),
+                final=None,
+                **recipe.arguments(data, seed, device),
+            )
+        rows = _points if self.spec.detail == "points" else _folds
+        return rows(result, source, model.certified).assign(n=data.X.shape[0], p=data.X.shape[1])
+
+
+def _check_usable(method: Method, sources: list[Source]) -> None:
+    """Refuse at once a model that suits none of the data. Where it suits only some, the others' pieces fail."""
+    check_rule(values.build(method.recipe.rule))
+    errors = []
+    for source in sources:
+        try:
+            model = method.recipe.estimator(source.draw(0), source.family)
+            check_axes(model, method.recipe.axes(model))
+            return
+        except InputError as error:
+            errors.append(error)
+    raise errors[0]
+
+
+def _tally(tuning: Any, certified: bool) -> tuple[np.ndarray, np.ndarray]:
+    """For each point, its fits in the inner folds, and those among them that missed their tolerance."""
+    fitted = ~np.isnan(tuning.loss) | tuning.converged | tuning.diverged
+    return fitted.sum(axis=0), (fitted & ~tuning.converged & ~tuning.diverged & certified).sum(axis=0)
+
+
+def _folds(result: NestedResult, source: Source, certified: bool) -> pd.DataFrame:
+    """One row for each outer fold: its choice and its scores."""
+    frame = result.to_frame()
+    extra: dict[str, Any] = {}
+    if hasattr(result.fold_models[0], "coef_"):
+        slopes = [model.coef_ for model in result.fold_models]
+        extra["selected"] = [int(np.atleast_2d(coef).any(axis=0).sum()) for coef in slopes]
+        extra |= source.errors(slopes)
+    fits, unconverged = np.array([np.sum(_tally(own, certified), axis=1) for own in result.tunings]).T
+    missed = [certified and not np.all(getattr(model, "converged_", True)) for model in result.fold_models]
+    return frame.assign(**extra, fits=fits + 1, unconverged=unconverged + missed)
+
+
+def _points(result: NestedResult, source: Source, certified: bool) -> pd.DataFrame:
+    """One row for each outer fold and grid point: its inner loss."""
+    frames = []
+    for fold, tuning in enumerate(result.tunings, 1):
+        fits, unconverged = _tally(tuning, certified)
+        frame = tuning.to_frame().drop(columns="converged").rename(columns={"mean_loss": "inner_loss"})
+        frame.insert(0, "fold", fold)
+        frames.append(frame.assign(fits=fits, unconverged=unconverged)[fits > 0])
+    return pd.concat(frames, ignore_index=True)

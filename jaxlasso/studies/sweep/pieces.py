@@ -1,0 +1,89 @@
+"""Pieces: the unit of work that is computed, sent and saved as a whole."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from numbers import Real
+from typing import Any, NamedTuple, Protocol
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from jaxlasso.core.errors import InputError
+from jaxlasso.engine.devices import resolve
+
+MAX_PIECES = 1_000_000
+_RUN = 8  # repeats of one case in a row, which share their compiled programs
+
+
+class Plan(Protocol):
+    """Cases × repeats. Piece number `case * repeats + repeat` depends on those two and on nothing else."""
+
+    @property
+    def description(self) -> dict[str, Any]:
+        """All that decides the results, as JSON values. A folder serves one description only."""
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The numbers of cases and of repeats."""
+
+    def labels(self, case: int, repeat: int) -> dict[str, Any]:
+        """The columns that name a piece."""
+
+    def compute(self, case: int, repeat: int, device: str) -> Any:
+        """The piece's rows, as a data frame."""
+
+
+class Outcome(NamedTuple):
+    """A piece as the bytes of a Parquet file. One that failed is a single row with its `error`."""
+
+    number: int
+    content: bytes
+    error: str | None = None
+
+
+def check_size(pieces: int) -> None:
+    if pieces > MAX_PIECES:
+        raise InputError(f"The sweep has {pieces:,} pieces; the limit is {MAX_PIECES:,} to a folder.")
+
+
+def running_order(plan: Plan) -> Iterator[int]:
+    """All cases advance together, so a mistake in any shows early and the time remaining is a fair estimate."""
+    cases, repeats = plan.shape
+    for first in range(0, repeats, _RUN):
+        for case in range(cases):
+            yield from range(case * repeats + first, case * repeats + min(first + _RUN, repeats))
+
+
+def attempt(plan: Plan, number: int, device: str) -> Outcome:
+    device = resolve(device)  # a missing device is no fault of the piece, so it stops the sweep
+    try:
+        frame = plan.compute(*divmod(number, plan.shape[1]), device)
+        return _outcome(plan, number, {name: _column(values) for name, values in frame.items()}, len(frame))
+    except Exception as error:
+        cause = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
+        return failure(plan, number, cause)
+
+
+def failure(plan: Plan, number: int, error: str) -> Outcome:
+    return _outcome(plan, number, {}, 1, error)
+
+
+def _outcome(
+    plan: Plan, number: int, columns: dict[str, Any], rows: int, error: str | None = None
+) -> Outcome:
+    labels = {name: [value] * rows for name, value in plan.labels(*divmod(number, plan.shape[1])).items()}
+    table = pa.table({**labels, **columns, "error": pa.array([error] * rows, pa.string())})
+    sink = pa.BufferOutputStream()
+    pq.write_table(table, sink, write_page_checksum=True, write_statistics=False, store_schema=False)
+    return Outcome(number, sink.getvalue().to_pybytes(), error)
+
+
+def _column(values: Any) -> pa.Array:
+    """Numbers stay numbers. Other values of a parameter, such as a screen, become their text."""
+    if values.dtype.kind in "biuf":
+        return pa.array(values)
+    items = [None if absent else value for value, absent in zip(values, values.isna(), strict=True)]
+    if all(item is None or (isinstance(item, Real) and not isinstance(item, bool)) for item in items):
+        return pa.array(items)
+    return pa.array([None if item is None else str(item) for item in items], pa.string())

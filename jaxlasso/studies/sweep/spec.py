@@ -1,0 +1,144 @@
+"""A spec, from a TOML file or a dict: data × models × grids × split schemes × seeds."""
+
+from __future__ import annotations
+
+import os
+import tomllib
+from collections.abc import Callable, Mapping, Sequence
+from numbers import Integral
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+from jaxlasso.core.errors import InputError
+from jaxlasso.io import values
+from jaxlasso.io.options import ModelOptions
+from jaxlasso.io.recipe import Recipe
+from jaxlasso.studies.sweep.entries import check_distinct, keyed, listed, text, whole, within
+from jaxlasso.studies.sweep.pieces import MAX_PIECES, check_size
+from jaxlasso.studies.sweep.sources import Source, read_sources
+
+T = TypeVar("T")
+_NAME_IT = " Give each a name of its own."
+
+
+class Method(NamedTuple):
+    """A model with one of its grids, which count from 1. Grid 0 is the model's own."""
+
+    name: str
+    grid: int
+    recipe: Recipe
+
+    def describe(self) -> dict[str, Any]:
+        options = self.recipe.options
+        settings = {"model": self.recipe.name, "set": sorted(options.fixed), "rule": options.rule}
+        return settings | {"scoring": options.scoring, "grid": list(options.grid)}
+
+
+class Scheme(NamedTuple):
+    outer: str
+    inner: str
+    repeats: int
+
+
+class Spec(NamedTuple):
+    sources: list[Source]
+    methods: list[Method]
+    schemes: list[Scheme]
+    seeds: Sequence[int]
+    detail: str
+
+
+def read_spec(spec: str | os.PathLike[str] | Mapping[str, Any] | Spec) -> Spec:
+    """Paths in a file are relative to its folder, and those in a dict to the working folder."""
+    if isinstance(spec, Spec):
+        return spec
+    if isinstance(spec, Mapping):
+        return _parse(spec, Path())
+    if not isinstance(spec, str | os.PathLike):
+        raise InputError(f"The spec must be the path of a TOML file or a dict, not {type(spec).__name__}.")
+    path = Path(spec).expanduser()
+    try:
+        content = tomllib.loads(path.read_text("utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    except ValueError as error:
+        raise InputError(f"{path} is not a TOML file in UTF-8: {error}.") from None
+    with within(path.name):
+        return _parse(content, path.parent)
+
+
+def _parse(content: Mapping[str, Any], base: Path) -> Spec:
+    top = keyed(content, ("data", "models", "splits", "seeds", "detail"), needs=("data", "models"))
+    if (detail := top.get("detail", "folds")) not in ("folds", "points"):
+        raise InputError(f"detail must be folds or points, not {detail!r}.")
+    seeds = _seeds(top.get("seeds", 1))
+    methods = _each(top["models"], "models", _methods)
+    check_distinct((method.name for method in methods if method.grid < 2), "the model", _NAME_IT)
+    schemes = _each(top.get("splits", {}), "splits", _schemes)
+    check_distinct(schemes, "the split scheme")
+    check_size(len(methods) * len(schemes) * len(seeds))
+    sources = _each(top["data"], "data", lambda entry: read_sources(entry, base))
+    check_distinct((source.name for source in sources), "the data", _NAME_IT)
+    check_size(len(sources) * len(methods) * len(schemes) * len(seeds))
+    return Spec(sources, methods, schemes, seeds, detail)
+
+
+def _each(entries: Any, key: str, parse: Callable[[Any], list[T]]) -> list[T]:
+    found = []
+    for number, entry in enumerate(listed(entries), 1):
+        with within(f"entry {number} of {key}"):
+            if isinstance(entry, Mapping) and (misplaced := entry.keys() & {"seeds", "splits", "detail"}):
+                raise InputError(f"{min(misplaced)} belongs at the top of the spec, above the first [[...]].")
+            found += parse(entry)
+    if not found:
+        raise InputError(f"{key} is empty.")
+    return found
+
+
+def _seeds(given: Any) -> Sequence[int]:
+    if isinstance(given, Integral):
+        return range(whole(given, "seeds, as a count,", 1, MAX_PIECES))
+    check_size(len(given) if isinstance(given, range) else 0)
+    seeds = [whole(seed, "each of the seeds", 0, 2**32 - 1) for seed in listed(given)]
+    if not seeds:
+        raise InputError("seeds is empty.")
+    check_distinct(seeds, "the seed")
+    return seeds
+
+
+def _methods(entry: Any) -> list[Method]:
+    known = ("model", "name", "grid", "set", "screen", "rule", "scoring")
+    given = keyed({"model": entry} if isinstance(entry, str) else entry, known, needs=["model"])
+    options = {
+        key: text(given[key], key).strip().lower() for key in ("model", "rule", "scoring") if key in given
+    }
+    fixed = _assignments(given.get("set", {}), "set")
+    fixed += _assignments({"screen": given["screen"]}, "screen") if "screen" in given else []
+    grids = [_assignments(grid, "grid") for grid in listed(given.get("grid", {}))] or [[]]
+    recipes = [Recipe(ModelOptions(**options, fixed=fixed, grid=grid)) for grid in grids]
+    choices = [f"{key}={options[key]}" for key in ("rule", "scoring") if key in options]
+    name = text(given.get("name", " ".join([recipes[0].name, *sorted(fixed), *choices])), "name")
+    return [Method(name, number, recipe) for number, recipe in enumerate(recipes, int(grids != [[]]))]
+
+
+def _assignments(table: Any, key: str) -> list[str]:
+    """{alpha = [1, 0.1]} as the command takes it: alpha=1,0.1."""
+    with within(key):
+        return [
+            f"{name}={','.join(text(value, name).replace(' ', '') for value in listed(axis))}"
+            for name, axis in keyed(table).items()
+        ]
+
+
+def _schemes(entry: Any) -> list[Scheme]:
+    given = keyed(entry, ("outer", "inner", "repeats"))
+    repeats = whole(given.get("repeats", 1), "repeats", 1, 1000)
+    outers, inners = (
+        [text(scheme, key).strip().lower() for scheme in listed(given.get(key, folds))]
+        for key, folds in (("outer", 8), ("inner", 4))
+    )
+    if any(values.scheme(inner, "inner")[0] == "mc" for inner in inners):
+        raise InputError("mc is for the outer folds.")
+    if {values.scheme(outer, "outer")[0] for outer in outers} - {"folds"} and repeats > 1:
+        raise InputError("only a number of shuffled folds can be repeated, as in outer = 8.")
+    return [Scheme(outer, inner, repeats) for outer in outers for inner in inners]

@@ -1,0 +1,78 @@
+"""Reaching a Dask scheduler, or starting workers on this machine with a share of its cards each."""
+
+from __future__ import annotations
+
+import logging
+import os
+import shutil
+import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import dask
+from distributed import Client, Nanny, Scheduler, SpecCluster
+
+from jaxlasso.core.errors import InputError
+
+_LOOPBACK = {"host": "127.0.0.1", "dashboard": False, "dashboard_address": "127.0.0.1:0"}
+_CONFIG = {
+    "distributed.worker.multiprocessing-method": "spawn",  # JAX's threads do not survive a fork
+    "distributed.scheduler.http.routes": [],
+    "distributed.worker.http.routes": [],
+}
+_CARD_SHARE = 0.75  # JAX's own default for one process
+_FRACTIONS = ("XLA_CLIENT_MEM_FRACTION", "XLA_PYTHON_CLIENT_MEM_FRACTION")
+
+
+@contextmanager
+def connected(address: str) -> Iterator[Client]:
+    try:
+        client = Client(address, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot reach a Dask scheduler at {address}: {error}") from None
+    with client:
+        yield client
+
+
+@contextmanager
+def started(count: int, device: str) -> Iterator[Client]:
+    """`count` worker processes of one piece each, which listen on loopback only."""
+    # The engine keeps its own memory budget; Dask's would pause or kill a worker in the middle of a piece.
+    options = _LOOPBACK | {"nthreads": 1, "memory_limit": 0, "silence_logs": logging.ERROR}
+    workers = {
+        number: {"cls": Nanny, "options": options | {"env": environment}}
+        for number, environment in enumerate(environments(count, device))
+    }
+    scheduler = {"cls": Scheduler, "options": _LOOPBACK | {"port": 0}}
+    with (
+        dask.config.set(_CONFIG),
+        SpecCluster(workers, scheduler, silence_logs=logging.ERROR) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
+        yield client
+
+
+def _cards() -> list[str]:
+    """The GPUs that this process may use. Asking JAX would claim memory on each."""
+    if (visible := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
+        return visible.replace(",", " ").split()
+    if not shutil.which("nvidia-smi"):
+        return []
+    listed = subprocess.run(["nvidia-smi", "--query-gpu=uuid", "--format=csv,noheader"], capture_output=True)
+    return listed.stdout.decode().split() if listed.returncode == 0 else []
+
+
+def environments(count: int, device: str) -> list[dict[str, str]]:
+    """Each worker's environment: cards are dealt out in turn, and workers on one card divide its memory."""
+    if device == "cpu":
+        return [{"JAX_PLATFORMS": "cpu"} for _ in range(count)]
+    if not (cards := _cards()):
+        return [{} for _ in range(count)]
+    found = []
+    for number in range(count):
+        first = number % len(cards)
+        own = {"CUDA_VISIBLE_DEVICES": ",".join(cards[first::count])}
+        if not any(name in os.environ for name in _FRACTIONS):
+            own[_FRACTIONS[0]] = f"{_CARD_SHARE / len(range(first, count, len(cards))):.4f}"
+        found.append(own)
+    return found
