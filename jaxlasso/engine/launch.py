@@ -8,6 +8,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxlasso.core.errors import TooLargeError
 from jaxlasso.engine import memory
 from jaxlasso.engine.devices import local_devices, numerics, resolve
 from jaxlasso.engine.padding import bucket
@@ -37,10 +38,12 @@ def run(
     one lane works in. A GPU always advances a batch in lockstep; the CPU takes its lanes in turn unless `lockstep`
     is set. With `finish`, each batch's outputs and lanes are passed to it, and its results are listed.
     """
+    memory.keep_freed_memory()
     platform = resolve(device)
     count = len(jax.tree.leaves(lanes)[0])
     devices = min(len(local_devices(platform)), count)
-    lockstep = lockstep or platform != "cpu" or devices > 1
+    # Not on several CPU devices: there, batched LAPACK calls can each wait for threads that the others hold.
+    lockstep = platform != "cpu" or (lockstep and devices == 1)
     program = Program(kernel, tuple(static.items()), platform, lockstep, devices)
     shared_bytes = sum(leaf.nbytes for leaf in jax.tree.leaves(shared))
     room = memory.lanes_that_fit(count, lane_bytes, shared_bytes, platform)
@@ -48,7 +51,15 @@ def run(
     with numerics(platform):
         shared = jax.tree.map(lambda a: a if a.nbytes < _SMALL_BYTES else program.place(a), shared)
 
+    too_many: set[int] = set()  # capacities that ran out of memory, which takes a GPU seconds to find out
+
+    def halved(start: int, stop: int, capacity: int) -> list[Any]:
+        half = -(-capacity // (2 * devices)) * devices
+        return [part for at in range(start, stop, half) for part in solve(at, min(at + half, stop), half)]
+
     def solve(start: int, stop: int, capacity: int) -> list[Any]:
+        if capacity in too_many:
+            return halved(start, stop, capacity)
         index = np.minimum(np.arange(start, start + capacity), stop - 1)  # padding repeats the last lane
         batch = jax.tree.map(lambda leaf: leaf[index], lanes)
         try:
@@ -56,10 +67,14 @@ def run(
                 outputs = program.compile(shared, batch)(shared, batch, np.int32(stop - start))
                 outputs = jax.tree.map(lambda leaf: np.asarray(leaf)[: stop - start], outputs)
         except jax.errors.JaxRuntimeError as error:
-            if "RESOURCE_EXHAUSTED" not in str(error) or capacity <= devices:
+            if "RESOURCE_EXHAUSTED" not in str(error):
                 raise
-            half = -(-capacity // (2 * devices)) * devices
-            return [part for at in range(start, stop, half) for part in solve(at, min(at + half, stop), half)]
+            if capacity <= devices:
+                raise TooLargeError(f"The {platform} device ran out of memory for a single fit.") from error
+            too_many.add(capacity)
+            outputs = None  # or the failed launch's buffers would be held while the halves run
+        if outputs is None:
+            return halved(start, stop, capacity)
         return [outputs if finish is None else finish(outputs, slice(start, stop))]
 
     batches = in_parallel(

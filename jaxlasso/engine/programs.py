@@ -37,15 +37,19 @@ class Program(NamedTuple):
     def function(self) -> Callable[[Any, Any, Any], Any]:
         """A function of the shared arrays, a batch of lanes, and how many of those are not padding."""
         kernel = partial(self.kernel, **dict(self.static))
-        if not self.lockstep:
-            return partial(_in_turn, kernel)
-        batched = jax.vmap(kernel, in_axes=(None, 0))
-        if self.devices > 1:
-            # Each device runs its own loops, so none waits for another's slowest lane.
-            split = PartitionSpec("lanes")
-            specs = {"in_specs": (PartitionSpec(), split), "out_specs": split}
-            batched = jax.shard_map(batched, mesh=self._mesh(), check_vma=False, **specs)
-        return lambda shared, lanes, count: batched(shared, lanes)
+        solve = partial(_in_lockstep if self.lockstep else _in_turn, kernel)
+        if self.devices == 1:
+            return solve
+
+        def share(shared: Any, lanes: Any, count: Any) -> Any:
+            each = len(jax.tree.leaves(lanes)[0])
+            return solve(shared, lanes, jnp.clip(count - each * lax.axis_index("lanes"), 0, each))
+
+        # Each device runs its own loops, so none waits for another's slowest lane.
+        whole, split = PartitionSpec(), PartitionSpec("lanes")
+        return jax.shard_map(
+            share, mesh=self._mesh(), in_specs=(whole, split, whole), out_specs=split, check_vma=False
+        )
 
     def place(self, tree: Any, *, split: bool = False) -> Any:
         """Put arrays on the program's devices: whole on each, or `split` by lane."""
@@ -77,6 +81,10 @@ def _compile(program: Program, structure: Any, shapes: tuple[Any, ...]) -> Calla
         )
     lowered = jax.jit(program.function(), **options).lower(shared, lanes, jax.ShapeDtypeStruct((), np.int32))
     return lowered.compile(_CPU_OPTIONS if program.platform == "cpu" else None)
+
+
+def _in_lockstep(kernel: Kernel, shared: Any, lanes: Any, count: Any) -> Any:
+    return jax.vmap(kernel, in_axes=(None, 0))(shared, lanes)
 
 
 def _in_turn(kernel: Kernel, shared: Any, lanes: Any, count: Any) -> Any:
