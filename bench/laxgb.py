@@ -28,7 +28,7 @@ def simulate(seed: int) -> tuple[NDArray, NDArray]:
 def load(name: str, seed: int = 0) -> tuple[NDArray, NDArray]:
     """The features and the response of a table. Only the simulated one depends on the seed."""
     if name == "residential":
-        sheet = pd.read_excel(DATA / "Residential-Building-Data-Set.xlsx", header=1, engine="calamine")
+        sheet = pd.read_excel(DATA / "Residential-Building-Data-Set.xlsx", header=1, engine="openpyxl")
         return sheet.iloc[:, 4:107].to_numpy(float), sheet["V-9"].to_numpy(float)
     if name == "wpbc":
         complete = pd.read_csv(DATA / "wpbc.data", header=None, na_values="?").dropna()

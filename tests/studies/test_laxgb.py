@@ -11,10 +11,12 @@ import jaxlasso as jl
 from jaxlasso.linear.coordinate import sweep
 from jaxlasso.studies import laxgb
 
+TREES = {"reg_lambda": 0.1, "learning_rate": 0.1, "n_estimators": 30, "max_depth": 3}
+
 
 def test_the_papers_stopping_rule_gives_its_subset_sizes(data_file):
     """RSS + λ Σ|b| from zero, until a sweep changes RSS by under 0.1: far short of convergence."""
-    sheet = pd.read_excel(data_file("Residential-Building-Data-Set.xlsx"), header=1, engine="calamine")
+    sheet = pd.read_excel(data_file("Residential-Building-Data-Set.xlsx"), header=1, engine="openpyxl")
     table = sheet.to_numpy(float)[:, 4:108]
     table = (table - table.mean(axis=0)) / table.std(axis=0)
     Z, y = table[:, :103], table[:, 103]
@@ -33,12 +35,18 @@ def test_the_papers_stopping_rule_gives_its_subset_sizes(data_file):
 @pytest.fixture(scope="module")
 def noise():
     rng = np.random.default_rng(0)
-    return pd.DataFrame(rng.normal(size=(48, 128))).add_prefix("g"), rng.normal(size=48)
+    return pd.DataFrame(rng.normal(size=(48, 512))).add_prefix("g"), rng.normal(size=48)
 
 
 @pytest.fixture(scope="module")
 def study(noise):
-    return laxgb.laxgb_study(*noise, splits=3)
+    """With few and shallow trees, for speed."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(laxgb, "TREES", TREES)
+        patch.setattr(laxgb, "CURVES", {"reg_lambda": [0.1, 3.0], "n_estimators": [10, 30, 60]})
+        patch.setattr(jl.BoostedTrees, "default_grid", {"max_depth": [3], "n_estimators": [1, 5]})
+        patch.setattr(jl.LassoBoost, "default_grid", {"n_estimators": [0, 10]})
+        return laxgb.laxgb_study(*noise, splits=3)
 
 
 def test_on_noise_only_the_published_recipe_seems_to_predict(study, noise):
@@ -55,13 +63,13 @@ def test_the_published_row_is_the_recipe_run_by_hand(study, noise):
     assert study.features == list(X.columns[lasso.coef_ != 0])
     train, test = np.split(np.random.default_rng(0).permutation(48), [29])
     X = X[study.features].to_numpy()
-    error = jl.BoostedTrees(**laxgb.TREES).fit(X[train], y[train]).predict(X[test]) - y[test]
+    error = jl.BoostedTrees(**TREES).fit(X[train], y[train]).predict(X[test]) - y[test]
     assert study.test_rmse[laxgb.PUBLISHED][0] == pytest.approx(np.sqrt(np.mean(error**2)))
 
 
 def test_every_curve_passes_through_the_starting_point(study):
     for name, curve in study.curves.items():
-        at = curve[name].index(laxgb.TREES[name])
+        at = curve[name].index(TREES[name])
         assert curve["test_rmse"][at] == pytest.approx(min(study.subsets["test_rmse"]))
     assert np.all(np.diff(study.curves["n_estimators"]["train_rmse"]) < 0)
 
