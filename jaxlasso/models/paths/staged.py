@@ -68,12 +68,6 @@ def _advance(
     solver, slots, columns, _ = capacity
     table = job.shared.table.columns
 
-    def record(result: Any, at: slice) -> Any:
-        point = np.arange(sheet.shape[1])
-        solved = (point >= batch.place.point[at, None]) & (point < result.place.point[:, None])
-        sheet.write(lanes[at], result.points, solved, result.columns)
-        return result.place, result.out_of_slots
-
     size = (
         columns * (4 * table.shape[1] + 2 * sheet.shape[1] * sheet.shape[2]) + 4 * max(slots, job.rows) ** 2
     )
@@ -82,16 +76,22 @@ def _advance(
         + table.size * job.data.has_missing
         + 5 * working_set.SEGMENT * len(table)
     )
-    parts = run(
-        working_set.advance,
-        job.shared,
-        batch,
-        device=job.data.device,
-        lane_bytes=8 * size,
-        finish=record,
-        method=job.compiled_for(solver, slots),
-        columns=columns,
-    )
+    options = {"device": job.data.device, "method": job.compiled_for(solver, slots), "columns": columns}
+    return launch(working_set.advance, job.shared, batch, sheet, lanes, lane_bytes=8 * size, **options)
+
+
+def launch(
+    kernel: Any, shared: Any, batch: Any, sheet: Sheet, lanes: np.ndarray, **options: Any
+) -> tuple[Any, np.ndarray]:
+    """Run a kernel that takes lanes on from their places, and write the points that it solves."""
+
+    def record(result: Any, at: slice) -> Any:
+        point = np.arange(sheet.shape[1])
+        solved = (point >= batch.place.point[at, None]) & (point < result.place.point[:, None])
+        sheet.write(lanes[at], result.points, solved, result.columns)
+        return result.place, result.out_of_slots
+
+    parts = run(kernel, shared, batch, finish=record, **options)
     return jax.tree.map(lambda *each: np.concatenate(each), *parts)  # type: ignore[no-any-return]
 
 
