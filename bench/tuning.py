@@ -46,7 +46,8 @@ def _replicate(schemes, job):
     from bench import tuning_loop
 
     sample = _sample(*job)
-    kept, coef, chosen = tuning_loop.selectors(sample.X, sample.y, schemes, LOOP_TOL)
+    screen = partial(tuning_loop.isis, tol=LOOP_TOL)
+    kept, coef, chosen = tuning_loop.selectors(sample.X, sample.y, schemes, screen, LOOP_TOL)
     slopes = np.zeros((len(chosen), len(sample.coef)))
     slopes[:, kept] = coef[list(chosen.values())]
     return dict(zip(chosen, sample.emse(slopes).tolist(), strict=True))

@@ -78,20 +78,24 @@ def pilot(Z, y, gram, l2, tol):
 
 def isis(X, y, size=None, tol=EXACT):
     size = size or default_size(X)
-    Z, y = standardise(X)[0], y - y.mean()
-    candidates, earlier = sis(X, y, 2 * size // 3), []
+    X, y = X - X.mean(axis=0), y - y.mean()
+    squares = np.einsum("ij,ij->j", X, X)
+    candidates, earlier = np.argsort(-np.abs(y @ X) / np.sqrt(squares))[: 2 * size // 3], []
     for _ in range(10):
-        own = Z[:, candidates]
-        support = candidates[pilot(own, y, own.T @ own, 0, tol) != 0]
-        others = np.setdiff1d(np.arange(X.shape[1]), support)
-        both = np.c_[Z[:, others], y]
-        left = both - Z[:, support] @ np.linalg.lstsq(Z[:, support], both)[0]
-        ranked = others[np.argsort(-correlations(left[:, :-1], left[:, -1]))]
-        candidates = np.sort(np.r_[support, ranked[: size - len(support)]])
-        if set(support) in earlier or len(support) == size:
+        Z = X[:, candidates] / np.sqrt(squares[candidates] / len(y))
+        support = candidates[pilot(Z, y, Z.T @ Z, 0, tol) != 0]
+        if len(support) == size:
+            break
+        basis = np.linalg.qr(X[:, support])[0]
+        projections = basis.T @ X
+        left = squares - np.einsum("ij,ij->j", projections, projections)
+        left[support] = np.inf
+        partial = np.abs((y - basis @ (y @ basis)) @ X) / np.sqrt(left)
+        candidates = np.r_[support, np.argsort(-partial)[: size - len(support)]]
+        if set(support) in earlier:
             break
         earlier.append(set(support))
-    return candidates
+    return np.sort(candidates)
 
 
 def adaptive(X, y, tol=EXACT, l2s=L2, ratios=RATIOS, gamma=1.0):
@@ -116,13 +120,13 @@ def cv_loss(X, y, splits, screen, tol=EXACT):
     return np.array(losses)
 
 
-def selectors(X, y, schemes, tol=EXACT):
+def selectors(X, y, schemes, screen, tol=EXACT):
     """The screened columns, the slopes at every point, and each selector's point."""
-    (m, p), kept = X.shape, sis(X, y)
+    (m, p), kept = X.shape, screen(X, y)
     coef, intercept = adaptive(X[:, kept], y, tol)
     rss, k = ((y - coef @ X[:, kept].T - intercept[:, None]) ** 2).sum(axis=1), (coef != 0).sum(axis=1)
     chosen = {name: least(name, rss, k, m, p) for name in PENALTIES}
     for name, splits in schemes.items():
-        chosen[name] = cv_loss(X, y, splits, sis, tol).mean(axis=0).argmin()
+        chosen[name] = cv_loss(X, y, splits, screen, tol).mean(axis=0).argmin()
         chosen[f"{name}-once"] = cv_loss(X[:, kept], y, splits, None, tol).mean(axis=0).argmin()
     return kept, coef, chosen

@@ -10,10 +10,10 @@ from jaxtyping import Array, Float, Int
 
 from jaxlasso.core.data import Rows
 from jaxlasso.core.metrics import Metric
-from jaxlasso.linear import design, pilot, tableau
+from jaxlasso.linear import design, pilot, screening, tableau
 from jaxlasso.linear.certificate import certify
 from jaxlasso.linear.indexing import first_least, row
-from jaxlasso.linear.quadratic import DataForm, Path, Terms
+from jaxlasso.linear.quadratic import DataForm, GramForm, Path, Terms
 
 
 class Shared(NamedTuple):
@@ -53,27 +53,13 @@ def solve(shared: Shared, lane: Lane, *, metric: Metric | None, keep: bool, miss
     z, own = design.standardised(x, share, table.pivot, shared.frame, missing)
     target, level = design.centred_response(y[lane.train.position], share, shared.frame)
     problem = DataForm(z, target).as_gram()
-    unit, bound = jnp.where(own.unit > 0, own.unit, 1), jnp.where(own.unit > 0, jnp.inf, 0)
-
-    def stage(weight: Array, ratio: Array, l2: Array) -> tuple[Array, Array, Array, Array]:
-        terms = Terms(weight * unit, unit**2, -bound, bound)
-        top = pilot.CLEARANCE * (jnp.abs(problem.target) / terms.l1_factor).max()
-        path = Path(top * ratio, jnp.full(len(ratio), l2), jnp.int32(len(ratio)))
-        coef, steps = tableau.solve(problem, terms.l1_factor, l2 * terms.l2_factor, path.l1, shared.max_iter)
-        gap, unscaled, _ = certify(problem, terms, path, coef)
-        # RSS is quadratic in the gain, so the certificate's value spares a second product with the Gram
-        # matrix.
-        gain, explained = 1 + l2, coef @ problem.target
-        mean_square = gain**2 * unscaled + l2 * (2 * gain * explained - (1 + gain) * problem.total)
-        return gain * coef, jnp.maximum(mean_square, 0), gap, jnp.full(len(ratio), steps)
 
     def both_stages(setting: tuple[Array, Array]) -> tuple[Array, Array, Array, Array]:
         l2, gamma = setting
-        coef, mean_square, pilot_gap, _ = stage(jnp.ones(len(unit)), jnp.asarray(pilot.RATIOS), l2)
-        best = row(coef, first_least(pilot.bic(mean_square, (coef != 0).sum(axis=1), m))[1])
-        weight = pilot.adaptive_weights(best * unit, jnp.sqrt(problem.total), m, gamma)
-        coef, mean_square, gap, steps = stage(weight, lane.ratio, l2)
-        return coef, mean_square, jnp.maximum(gap, pilot_gap.max()), steps
+        first, pilot_gap = _pilot(problem, own.unit, l2, m, shared.max_iter)
+        weight = pilot.adaptive_weights(first * own.unit, jnp.sqrt(problem.total), m, gamma)
+        coef, mean_square, gap, steps = _path(problem, own.unit, weight, lane.ratio, l2, shared.max_iter)
+        return coef, mean_square, jnp.maximum(gap, pilot_gap), jnp.full(len(gap), steps)
 
     coef, mean_square, gap, steps = lax.map(both_stages, (lane.l2, lane.gamma))
     loss = slopes = intercept = fill = None
@@ -85,3 +71,40 @@ def solve(shared: Shared, lane: Lane, *, metric: Metric | None, keep: bool, miss
         fill = own.mean + table.pivot
     size = (coef != 0).sum(axis=-1, dtype=jnp.int32)
     return Paths(gap, steps, size, mean_square, loss, slopes, intercept, fill)
+
+
+def screening_round(
+    max_iter: Array, lane: tuple[Float[Array, "slots n"], screening.Lane]
+) -> tuple[Array, Array, Array]:
+    """A round of ISIS on a lane that brings its own candidates: the support, its directions, and the gap."""
+    x, own = lane
+    assert own.given is not None
+    table, m = design.Table(x * (own.given >= 0)[:, None], jnp.zeros(len(x))), own.weight.sum()
+    z, y = screening.standardised(table, own, False)
+    problem = DataForm(z, y).as_gram()
+    coef, gap = _pilot(problem, 1.0 * (jnp.diag(problem.rows) > 0), jnp.float64(0), m, max_iter)
+    return coef != 0, screening.directions(z, problem.rows, y, coef != 0) * jnp.sqrt(own.weight / m), gap
+
+
+def _pilot(problem: GramForm, unit: Array, l2: Array, m: Array, max_iter: Array) -> tuple[Array, Array]:
+    """The unweighted fit with the least BIC, and the largest gap on its path."""
+    coef, mean_square, gap, _ = _path(
+        problem, unit, jnp.ones(len(unit)), jnp.asarray(pilot.RATIOS), l2, max_iter
+    )
+    return row(coef, first_least(pilot.bic(mean_square, (coef != 0).sum(axis=1), m))[1]), gap.max()
+
+
+def _path(
+    problem: GramForm, unit: Array, weight: Array, ratio: Array, l2: Array, max_iter: Array
+) -> tuple[Array, Array, Array, Array]:
+    """(1 + l2) times the weighted elastic net at each `ratio` of its top, with RSS / m, gaps and steps."""
+    unit, bound = jnp.where(unit > 0, unit, 1), jnp.where(unit > 0, jnp.inf, 0)
+    terms = Terms(weight * unit, unit**2, -bound, bound)
+    top = pilot.CLEARANCE * (jnp.abs(problem.target) / terms.l1_factor).max()
+    path = Path(top * ratio, jnp.full(len(ratio), l2), jnp.int32(len(ratio)))
+    coef, steps = tableau.solve(problem, terms.l1_factor, l2 * terms.l2_factor, path.l1, max_iter)
+    gap, unscaled, _ = certify(problem, terms, path, coef)
+    # RSS is quadratic in the gain, so the certificate's value spares a second product with the Gram matrix.
+    gain, explained = 1 + l2, coef @ problem.target
+    mean_square = gain**2 * unscaled + l2 * (2 * gain * explained - (1 + gain) * problem.total)
+    return gain * coef, jnp.maximum(mean_square, 0), gap, steps

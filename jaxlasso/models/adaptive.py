@@ -25,8 +25,8 @@ from jaxlasso.selection.criteria import check_sample_size
 
 L2S = (0.0, 0.01, 0.1)
 RATIOS = np.geomspace(1, 1e-4, 50)
-_MOST_FUSED = 128  # columns; past this, a solver that holds only the support is faster
-_EXACT = 1e-10  # the gap of a path that has lost nothing but rounding
+MOST_FUSED = 128  # columns; past this, a solver that holds only the support is faster
+EXACT = 1e-10  # the gap of a path that has lost nothing but rounding
 
 
 def launch(
@@ -82,7 +82,7 @@ class AdaptiveElasticNet(Regressor, linear.Linear):
         return Grid.product(given, row_sets.size)
 
     def refits_with_folds(self, data: Data) -> bool:
-        return self.screen is not None or data.X.shape[1] <= _MOST_FUSED
+        return self.screen is not None or data.X.shape[1] <= MOST_FUSED
 
     def solve(self, data: Data, lanes: Lanes, grid: Grid, metric: Metric | None, keep: bool) -> Fits:
         check_sample_size(lanes.train, "AdaptiveElasticNet")
@@ -90,7 +90,7 @@ class AdaptiveElasticNet(Regressor, linear.Linear):
         allowed = np.ones((lanes.size, p), bool)
         if self.screen is not None:
             allowed = self.screen.select(self, data, lanes, np.ones(p))
-        if allowed.sum(axis=1).max() <= min(_MOST_FUSED, (lanes.train > 0).sum(axis=1).max()):
+        if allowed.sum(axis=1).max() <= min(MOST_FUSED, (lanes.train > 0).sum(axis=1).max()):
             fits = self._fused(data, lanes, allowed, ratio, metric, keep)
             if (fits.status == Status.CONVERGED).all():
                 return fits
@@ -120,7 +120,7 @@ class AdaptiveElasticNet(Regressor, linear.Linear):
         static = {"metric": metric, "keep": keep, "missing": data.has_missing}
         out = launch(adaptive.Shared(*shared), adaptive.Lane(*batch), data.device, **static)
         given = (np.arange(count)[:, None], 0, order.argsort(axis=1))
-        converged = out.gap[given] <= _EXACT
+        converged = out.gap[given] <= EXACT
         status = np.where(converged, Status.CONVERGED, Status.UNFINISHED).astype(np.int8)
         measures = {
             "gap": out.gap[given],

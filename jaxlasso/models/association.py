@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -11,99 +11,115 @@ from jaxlasso.core.data import Data, Lanes
 from jaxlasso.core.metrics import mean_response
 from jaxlasso.engine.launch import run
 from jaxlasso.engine.padding import bucket, pad
-from jaxlasso.linear import screening
+from jaxlasso.linear import pilot, screening
 from jaxlasso.models import linear
+from jaxlasso.models.elastic_net import Lasso
+from jaxlasso.models.pilot import least_bic, ratio_penalty
 
 _BLOCK = 16  # row sets that share one pass over the table
 _BISECTIONS = 60
+_SCAD_GAMMA = 3.7
 
 
-class LeastSquares(NamedTuple):
-    """Lanes of any family as least-squares lanes. With over two classes, each has a part per class."""
+class Association:
+    """Lanes of any family as least-squares problems. With over two classes, a lane has a part for each class.
 
-    data: Data
-    lanes: Lanes
-    parts: np.ndarray  # (original lanes, classes or 1): each part's weight in a squared correlation
+    correlation: (lanes, p), in absolute value.
+    shares: (lanes, parts), each part's weight in a squared correlation.
+    """
 
-    @classmethod
-    def of(cls, data: Data, lanes: Lanes) -> LeastSquares:
-        lanes, parts = lanes._replace(test=None), np.ones((lanes.size, 1))
-        if data.family == "gaussian":
-            return cls(data, lanes, parts)
-        y = data.y
-        if data.family == "multinomial":
-            assert data.classes is not None
-            count = len(data.classes)
-            y = 1.0 * (y[:, None] == np.arange(count)[:, None]).reshape(-1, y.shape[1])
-            response = (count * lanes.response[:, None] + np.arange(count)).ravel()
-            lanes = Lanes(np.repeat(lanes.train, count, axis=0), response)
-            # With these weights the squares add up to the share of a column's variance between the classes.
-            parts = 1 - np.average(y[response], axis=1, weights=lanes.train).reshape(-1, count)
-        elif data.offset is not None:
-            y = pad(_null_residuals(data, lanes), bucket(lanes.size), axis=0)
-            lanes = lanes._replace(response=np.arange(lanes.size))
-        return cls(replace(data, y=y, family="gaussian", classes=None, offset=None), lanes, parts)
+    def __init__(self, data: Data, lanes: Lanes) -> None:
+        self._data, self._parts, self.shares = _as_least_squares(data, lanes._replace(test=None))
+        self._table, self._p = linear.shared_table(self._data, True), data.X.shape[1]
+        self._y = linear.responses(self._data)
+        self._own = np.arange(self._parts.size).reshape(self.shares.shape)
+        self._correlation, self._sd, self._variance = self._marginal()
+        self.correlation = self._combined(self._correlation, np.arange(lanes.size))
 
-    def take(self, lanes: np.ndarray) -> LeastSquares:
-        own = np.arange(self.lanes.size).reshape(self.parts.shape)[lanes].ravel()
-        return LeastSquares(self.data, self.lanes.take(own), self.parts[lanes])
+    def support(self, lanes: np.ndarray, candidates: np.ndarray, penalty: str) -> np.ndarray:
+        """For these lanes, the pilot fit's support among the `candidates`, marked in (all lanes, p)."""
+        # The largest lanes set the kernels' shapes. They ride along when done, so that nothing compiles
+        # again.
+        rows = (self._parts.train[self._own[:, 0]] > 0).sum(axis=1)
+        launched = self._launched(np.union1d(lanes, [candidates.sum(axis=1).argmax(), rows.argmax()]))
+        parts, allowed = self._own[launched].ravel(), self._for_parts(candidates[launched])
+        top = (self._correlation[parts] * allowed).max(axis=1, keepdims=True) * self._sd[parts, None]
+        path = ratio_penalty(allowed, 1.0, np.where(top > 0, top, 1) * pilot.RATIOS)
+        if penalty == "scad":
+            path = replace(path, then="scad", shape=np.full(top.shape, _SCAD_GAMMA))
+        coef, _ = least_bic(Lasso(), self._data, self._parts.take(parts), path)
+        return np.asarray(coef.reshape(len(launched), -1, self._p).any(axis=1)[launched.searchsorted(lanes)])
 
-    def for_parts(self, values: np.ndarray) -> np.ndarray:
-        return np.repeat(values, self.parts.shape[1], axis=0)
+    def partial(self, lanes: np.ndarray, given: np.ndarray, most: int) -> np.ndarray:
+        """For these lanes, |partial correlations| given up to `most` columns, marked in (all lanes, p)."""
+        launched = self._launched(lanes)
+        parts = self._own[launched].ravel()
+        variance = None if self._variance is None else self._variance[parts]
+        own: Any = (*self._rows(parts), positions_of(self._for_parts(given[launched]), most), variance)
+        found = self._run(screening.partial_correlations, screening.Lane(*own))[:, : self._p]
+        return np.asarray(self._combined(found, launched)[launched.searchsorted(lanes)])
 
-    def combine(self, correlation: np.ndarray) -> np.ndarray:
-        """(original lanes, p), from the correlations of all parts."""
-        if self.parts.shape[1] == 1:
+    def _launched(self, lanes: np.ndarray) -> np.ndarray:
+        """A GPU compiles for each count of lanes, and is no faster with fewer."""
+        return lanes if self._data.device == "cpu" else np.arange(len(self._own))
+
+    def _for_parts(self, values: np.ndarray) -> np.ndarray:
+        return np.repeat(values, self.shares.shape[1], axis=0)
+
+    def _combined(self, correlation: np.ndarray, lanes: np.ndarray) -> np.ndarray:
+        if self.shares.shape[1] == 1:
             return correlation
-        squares = correlation.reshape(*self.parts.shape, -1) ** 2
-        return np.asarray(np.sqrt((self.parts[:, :, None] * squares).sum(axis=1)))
+        squares = correlation.reshape(len(lanes), -1, self._p) ** 2
+        return np.asarray(np.sqrt((self.shares[lanes, :, None] * squares).sum(axis=1)))
 
-    def marginal(self) -> tuple[np.ndarray, np.ndarray]:
-        """Each part's |correlation| with every column, and the sd of its response."""
-        if self.data.has_missing:
-            return self._one_by_one(np.arange(self.lanes.size), None)
-        columns, count = linear.shared_table(self.data, True).columns, self.lanes.size
-        blocks = np.minimum(np.arange(-(-count // _BLOCK) * _BLOCK), count - 1).reshape(-1, _BLOCK)
-        found = run(
-            screening.correlations,
-            columns,
-            self._rows(blocks),
-            device=self.data.device,
-            lane_bytes=columns.nbytes + 8 * _BLOCK * 5 * sum(columns.shape),
-        )
-        correlation = found.correlation.reshape(blocks.size, -1)[:count, : self.data.X.shape[1]]
-        sd = found.sd.ravel()[:count]
-        if (again := np.flatnonzero(~found.accurate.ravel()[:count])).size:
-            correlation[again] = self._one_by_one(again, None)[0]
-        return correlation, sd
+    def _marginal(self) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+        """Each part's |correlations| and sd of y, and the columns' variances if the fast form holds."""
+        columns, count = self._table.columns, self._parts.size
+        if not self._data.has_missing:
+            blocks = np.minimum(np.arange(-(-count // _BLOCK) * _BLOCK), count - 1).reshape(-1, _BLOCK)
+            size = columns.nbytes + 8 * _BLOCK * 6 * sum(columns.shape)
+            out = run(
+                screening.correlations, columns, self._rows(blocks), device=self._data.device, lane_bytes=size
+            )
+            correlation, variance, sd, accurate = (v.reshape(blocks.size, *v.shape[2:])[:count] for v in out)
+            if accurate.all():
+                return correlation[:, : self._p], sd, variance
+        own: Any = self._rows(np.arange(count))
+        correlation, sd = self._run(screening.careful_correlations, screening.Lane(*own))
+        return correlation[:, : self._p], sd, None
 
-    def partial(self, given: np.ndarray, most: int) -> np.ndarray:
-        """(original lanes, p) |partial correlations|, given up to `most` marked columns in each lane."""
-        own = positions_of(self.for_parts(given), most)
-        return self.combine(self._one_by_one(np.arange(self.lanes.size), own)[0])
+    def _rows(self, parts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return pad(self._parts.train[parts], self._y.shape[1]), self._y[self._parts.response[parts]]
 
-    def _rows(self, lanes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        y = linear.responses(self.data)
-        return pad(self.lanes.train[lanes], y.shape[1]), y[self.lanes.response[lanes]]
-
-    def _one_by_one(self, lanes: np.ndarray, given: Any) -> tuple[np.ndarray, np.ndarray]:
-        table = linear.shared_table(self.data, True)
-        found = run(
-            screening.partial_correlations,
-            table,
-            screening.Conditioned(*self._rows(lanes), given),  # type: ignore[arg-type,call-arg]
-            device=self.data.device,
-            lane_bytes=4 * table.columns.nbytes,
-            missing=self.data.has_missing,
-        )
-        return found.correlation[:, : self.data.X.shape[1]], found.sd
+    def _run(self, kernel: Any, lanes: screening.Lane) -> Any:
+        size, data = self._table.columns.nbytes * (4 if lanes.variance is None else 1), self._data
+        return run(kernel, self._table, lanes, device=data.device, lane_bytes=size, missing=data.has_missing)
 
 
 def positions_of(marked: np.ndarray, most: int) -> np.ndarray:
     """The positions marked in each row, padded with -1 to the bucket of `most`."""
+    row, column = np.divmod(np.flatnonzero(marked), marked.shape[1])
     positions = np.full((len(marked), bucket(most)), -1, np.int32)
-    positions[np.arange(positions.shape[1]) < marked.sum(axis=1)[:, None]] = np.nonzero(marked)[1]
+    positions[row, np.arange(len(row)) - row.searchsorted(row)] = column
     return positions
+
+
+def _as_least_squares(data: Data, lanes: Lanes) -> tuple[Data, Lanes, np.ndarray]:
+    y, shares = data.y, np.ones((lanes.size, 1))
+    if data.family == "gaussian":
+        return data, lanes, shares
+    if data.family == "multinomial":
+        assert data.classes is not None
+        count = len(data.classes)
+        y = 1.0 * (y[:, None] == np.arange(count)[:, None]).reshape(-1, y.shape[1])
+        response = (count * lanes.response[:, None] + np.arange(count)).ravel()
+        lanes = Lanes(np.repeat(lanes.train, count, axis=0), response)
+        # With these weights the squares add up to the share of a column's variance between the classes.
+        shares = 1 - np.average(y[response], axis=1, weights=lanes.train).reshape(-1, count)
+    elif data.offset is not None:
+        y = pad(_null_residuals(data, lanes), bucket(lanes.size), axis=0)
+        lanes = lanes._replace(response=np.arange(lanes.size))
+    return replace(data, y=y, family="gaussian", classes=None, offset=None), lanes, shares
 
 
 def _null_residuals(data: Data, lanes: Lanes) -> np.ndarray:
@@ -115,6 +131,6 @@ def _null_residuals(data: Data, lanes: Lanes) -> np.ndarray:
         middle = (low + high) / 2
         with np.errstate(over="ignore", invalid="ignore"):
             residual = np.where(lanes.train > 0, y - mean_response(data.family, offset + middle[:, None]), 0)
-        too_low = (lanes.train * residual).sum(axis=1) > 0
+            too_low = (lanes.train * residual).sum(axis=1) > 0
         low, high = np.where(too_low, middle, low), np.where(too_low, high, middle)
     return residual

@@ -8,7 +8,7 @@ penalty factor of zero always stays, and does not count towards `size`.
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from hashlib import sha256
 from typing import Any
 
@@ -17,16 +17,12 @@ import numpy as np
 from jaxlasso.core.data import Data, Lanes
 from jaxlasso.core.errors import InputError
 from jaxlasso.engine import memory
-from jaxlasso.linear import pilot
 from jaxlasso.models import ranges
-from jaxlasso.models.association import LeastSquares
-from jaxlasso.models.elastic_net import Lasso
-from jaxlasso.models.pilot import least_bic, ratio_penalty
+from jaxlasso.models.association import Association
 from jaxlasso.selection.criteria import check_sample_size
 
 _TIE = 1e-11  # correlations this close differ only by rounding
 _ROUNDS = 10
-_SCAD_GAMMA = 3.7
 
 
 def strongest(correlation: np.ndarray, count: np.ndarray) -> np.ndarray:
@@ -84,12 +80,12 @@ class ANOVA(_Screen):
         from scipy.special import betainccinv
 
         check_sample_size(lanes.train, "ANOVA")
-        problem = LeastSquares.of(data, lanes)
-        groups = np.maximum((problem.parts < 1).sum(axis=1), 2)
+        found = Association(data, lanes)
+        groups = np.maximum((found.shares < 1).sum(axis=1), 2)
         # With no association r² follows a beta law. With no degrees of freedom left it is NaN, and nothing
         # passes.
         least = betainccinv((groups - 1) / 2, (lanes.train.sum(axis=1) - groups) / 2, self.p_value)
-        return np.asarray(free & (problem.combine(problem.marginal()[0]) ** 2 > least[:, None]))
+        return np.asarray(free & (found.correlation**2 > least[:, None]))
 
 
 @dataclass(frozen=True)
@@ -113,8 +109,14 @@ class SIS(_Screen):
         return np.asarray(np.minimum(m // np.log(m), columns).astype(int))
 
     def _keep(self, data: Data, lanes: Lanes, forced: np.ndarray, free: np.ndarray) -> np.ndarray:
-        size, problem = self.sizes(lanes.train, int(free.sum())), LeastSquares.of(data, lanes)
-        return strongest(np.where(free, problem.combine(problem.marginal()[0]), -1), size)
+        size = self.sizes(lanes.train, int(free.sum()))
+        if (size == free.sum()).all():
+            return np.tile(free, (lanes.size, 1))
+        return self.choose(Association(data, lanes), size, forced, free)
+
+    def choose(self, found: Any, size: np.ndarray, forced: np.ndarray, free: np.ndarray) -> np.ndarray:
+        """`size` of the `free` columns for each lane of `found`, an `Association`."""
+        return strongest(np.where(free, found.correlation, -1), size)
 
 
 @dataclass(frozen=True)
@@ -137,34 +139,22 @@ class ISIS(SIS):
 
     def _keep(self, data: Data, lanes: Lanes, forced: np.ndarray, free: np.ndarray) -> np.ndarray:
         check_sample_size(lanes.train, "ISIS")
-        size, problem = self.sizes(lanes.train, int(free.sum())), LeastSquares.of(data, lanes)
-        if (size == free.sum()).all():
-            return np.tile(free, (lanes.size, 1))
-        correlation, sd = problem.marginal()
-        pull = (correlation * sd[:, None]).reshape(*problem.parts.shape, -1)
-        kept = strongest(np.where(free, problem.combine(correlation), -1), np.maximum(2 * size // 3, 1))
-        earlier: list[set[bytes]] = [set() for _ in size]
-        going = np.ones(lanes.size, bool)
-        for _ in range(_ROUNDS):
-            # The largest lanes set the kernels' shapes. They ride along when done, so nothing compiles again.
-            own = np.union1d(np.flatnonzero(going), [size.argmax(), (lanes.train > 0).sum(axis=1).argmax()])
-            some = problem.take(own)
-            support = self._support(some, kept[own] | forced, pull[own]) & free
-            partial = some.partial(support | forced, int(size.max() + forced.sum()))
-            room = size[own] - support.sum(axis=1)
-            candidates = support | strongest(np.where(free & ~support, partial, -1), room)
-            for at in np.flatnonzero(going[own]):
-                lane, key = own[at], support[at].tobytes()
-                kept[lane], going[lane] = candidates[at], room[at] > 0 and key not in earlier[lane]
-                earlier[lane].add(key)
-            if not going.any():
-                break
-        return kept
+        return super()._keep(data, lanes, forced, free)
 
-    def _support(self, problem: LeastSquares, candidates: np.ndarray, pull: np.ndarray) -> np.ndarray:
-        top = (pull * candidates[:, None]).max(axis=2).reshape(-1, 1)
-        penalty = ratio_penalty(problem.for_parts(candidates), 1.0, np.where(top > 0, top, 1) * pilot.RATIOS)
-        if self.penalty == "scad":
-            penalty = replace(penalty, then="scad", shape=np.full(top.shape, _SCAD_GAMMA))
-        coef, _ = least_bic(Lasso(), problem.data, problem.lanes, penalty)
-        return np.asarray(coef.reshape(pull.shape).any(axis=1))
+    def choose(self, found: Any, size: np.ndarray, forced: np.ndarray, free: np.ndarray) -> np.ndarray:
+        kept = super().choose(found, np.maximum(2 * size // 3, 1), forced, free)
+        support, going = np.zeros_like(kept), np.arange(len(size))
+        led_to: dict[tuple[int, bytes], np.ndarray] = {}  # the candidates that each lane's supports gave
+        for _ in range(_ROUNDS):
+            support[going] = found.support(going, kept | forced, self.penalty) & free
+            keys = {lane: (lane, np.packbits(support[lane]).tobytes()) for lane in going}
+            room = size - np.count_nonzero(support, axis=1)
+            for lane in going:
+                kept[lane] = led_to.get(keys[lane], support[lane])
+            going = np.array([lane for lane in going if room[lane] and keys[lane] not in led_to])
+            if not going.size:
+                break
+            partial = found.partial(going, support | forced, int(size.max() + forced.sum()))
+            kept[going] |= strongest(np.where(free & ~support[going], partial, -1), room[going])
+            led_to.update(zip(map(keys.__getitem__, going), kept[going], strict=True))
+        return kept

@@ -1,4 +1,4 @@
-"""Tests of whether two models' losses differ, from their differences on splits whose training rows overlap."""
+"""Tests of whether two models' losses differ, from splits whose training rows overlap."""
 
 from __future__ import annotations
 

@@ -1,34 +1,31 @@
-"""Replicates of the tuning study, solved together: every fold of every replicate is a lane of one launch.
-
-A replicate is screened where it is drawn, and only the columns that some fold keeps go on to the device.
-"""
+"""Replicates of the tuning study, solved together: every fold of every replicate is a lane of one launch."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from itertools import chain
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
-from jaxlasso.core.data import Lanes
 from jaxlasso.core.errors import InputError
 from jaxlasso.core.metrics import Metric
 from jaxlasso.engine import memory
 from jaxlasso.engine.padding import aligned_zeros, bucket, compact, pad
 from jaxlasso.engine.settings import settings
-from jaxlasso.engine.threads import in_parallel
-from jaxlasso.linear import adaptive, screening
+from jaxlasso.engine.threads import in_parallel, thread_count
+from jaxlasso.linear import adaptive
 from jaxlasso.linear.design import Table
 from jaxlasso.models.adaptive import L2S, RATIOS, AdaptiveElasticNet, launch
 from jaxlasso.models.association import positions_of
-from jaxlasso.models.screens import SIS, strongest
+from jaxlasso.models.screens import SIS
 from jaxlasso.selection import rules
 from jaxlasso.selection.blocked import Blocked3x2
 from jaxlasso.selection.criteria import AIC, BIC, EBIC, HBIC
-from jaxlasso.selection.inputs import check_data
 from jaxlasso.selection.splits import as_weights, shuffled_splits
 from jaxlasso.studies.designs import Sample
+from jaxlasso.studies.drawn import screen_samples
 
 Row = dict[str, Any]
 CRITERIA = {
@@ -43,6 +40,8 @@ _ROW_SET = np.r_[0:12, 1:12]
 _SCREENING = np.r_[0:12, [0] * 11]
 _GROUP_BYTES = 2**26
 _LARGEST_GROUP = 100
+_JOB_BYTES = 2**23  # of the tables that a thread screens together
+_LARGEST_JOB = 4
 
 
 class _Screened(NamedTuple):
@@ -77,11 +76,14 @@ class Replicates(NamedTuple):
         room = memory.lanes_that_fit(room, 4 * 8 * n * columns)
         # Sized for a full group, so that every width and every count of replicates runs the same program.
         stack = aligned_zeros((room * columns, n))
+        together = int(np.clip(_JOB_BYTES // (8 * n * self.p), 1, _LARGEST_JOB))
+        threads = memory.lanes_that_fit(thread_count(), 3 * 8 * n * self.p * together)
         size = -(-len(numbers) // -(-len(numbers) // room))
         for start in range(0, len(numbers), size):
             own = numbers[start : start + size]
             with settings(progress=False):
-                group = list(in_parallel(lambda number: self._screened(number, train), own))
+                jobs = [own[at : at + together] for at in range(0, len(own), together)]
+                group = list(chain(*in_parallel(lambda job: self._screened(job, train), jobs, threads)))
                 found = self._fit(group, stack, train, test)
             yield from self._score(own, group, *found)
 
@@ -100,25 +102,16 @@ class Replicates(NamedTuple):
             raise InputError(f"At p = {self.p}, the design's covariance has the shape {shape}.")
         return sample
 
-    def _screened(self, number: int, train: np.ndarray) -> _Screened:
-        sample = self.sample(number)
-        if len(sample.y) != train.shape[1]:
+    def _screened(self, numbers: Sequence[int], train: np.ndarray) -> list[_Screened]:
+        samples, screened = [self.sample(number) for number in numbers], []
+        if any(len(sample.y) != train.shape[1] for sample in samples):
             raise InputError("The design must give every replicate the same number of rows.")
-        kept = self._screen(sample, train)
-        used = np.flatnonzero(kept.any(axis=0))
-        scored = np.r_[np.flatnonzero(kept[0]), np.flatnonzero(~kept[0] & (sample.coef != 0))]
-        truth = Sample(np.empty(0), np.empty(0), sample.coef[scored], sample.covariance_of(scored))
-        return _Screened(sample.X.T[used], sample.y, kept[:, used], truth)
-
-    def _screen(self, sample: Sample, train: np.ndarray) -> np.ndarray:
-        if type(self.screen) is SIS:  # two products on the host cost less than sending the table anywhere
-            with np.errstate(all="ignore"):
-                found = screening.correlations(sample.X.T, (train, np.broadcast_to(sample.y, train.shape)))
-            if found.accurate.all() and np.isfinite(found.sd).all():
-                return strongest(np.ascontiguousarray(found.correlation), self.screen.sizes(train, self.p))
-        model, lanes = AdaptiveElasticNet(), Lanes(train, np.zeros(len(train), int))
-        data = check_data(model, sample.X, sample.y, device=self.device)
-        return np.asarray(self.screen.select(model, data, lanes, np.ones(self.p)))
+        for sample, kept in zip(samples, screen_samples(self.screen, samples, train), strict=True):
+            used = np.flatnonzero(kept.any(axis=0))
+            scored = np.r_[np.flatnonzero(kept[0]), np.flatnonzero(~kept[0] & (sample.coef != 0))]
+            truth = Sample(np.empty(0), np.empty(0), sample.coef[scored], sample.covariance_of(scored))
+            screened.append(_Screened(sample.X.T[used], sample.y, kept[:, used], truth))
+        return screened
 
     def _fit(
         self, group: list[_Screened], stack: np.ndarray, train: np.ndarray, test: np.ndarray

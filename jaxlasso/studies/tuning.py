@@ -14,7 +14,7 @@ from jaxlasso.engine import memory
 from jaxlasso.engine.devices import resolve
 from jaxlasso.engine.progress import track
 from jaxlasso.models.adaptive import AdaptiveElasticNet
-from jaxlasso.models.screens import SIS
+from jaxlasso.models.screens import ISIS
 from jaxlasso.selection import display
 from jaxlasso.selection.splits import check_seed
 from jaxlasso.studies.designs import Design
@@ -22,7 +22,7 @@ from jaxlasso.studies.replicates import CRITERIA, FOLDS, Replicates, Row
 
 WIDTHS = (200, 400, 1000, 2000, 5000)
 SELECTORS = (*CRITERIA, *FOLDS)
-_DESIGN, _SCREEN = Design(), SIS()
+_DESIGN, _SCREEN = Design(), ISIS()
 _ROW_BYTES = 4096
 
 
@@ -110,7 +110,7 @@ def tuning_rows(
     if not callable(design) or isinstance(design, type):
         raise InputError(f"design must be a Design(), or a function of a generator and p, not {design!r}.")
     if screen is None:
-        raise InputError("The study needs a screen, such as SIS().")
+        raise InputError("The study needs a screen, such as ISIS().")
     AdaptiveElasticNet(screen=screen).check({})
     study = Replicates(design, screen, int(p), check_seed(seed), resolve(device))
     return study.rows(replicates) if len(replicates) else iter(())

@@ -43,7 +43,7 @@ def test_cv_losses_choice_and_coefficients_are_those_of_the_loop(seed):
 @pytest.mark.parametrize("name", RULES)
 def test_each_criterion_chooses_the_point_of_the_loop_with_p_counted_before_screening(name):
     X, y = table()
-    kept, coef, chosen = loop.selectors(X, y, {})
+    kept, coef, chosen = loop.selectors(X, y, {}, loop.sis)
     tuning = jl.tune(jl.AdaptiveElasticNet(screen=jl.SIS()), X, y, rule=RULES[name])
     assert tuning.best_index == chosen[name]
     assert_allclose(tuning.model.coef_[kept], coef[chosen[name]], atol=1e-8)
@@ -55,7 +55,7 @@ def test_each_criterion_chooses_the_point_of_the_loop_with_p_counted_before_scre
 def test_a_criterion_is_the_inner_step_of_nested_cv():
     X, y = table()
     result = jl.nested_cv(jl.AdaptiveElasticNet(screen=jl.SIS()), X, y, outer=4, rule=jl.EBIC(0.5))
-    expected = [loop.selectors(X[train], y[train], {})[2]["EBIC0.5"] for train, _ in result.splits]
+    expected = [loop.selectors(X[train], y[train], {}, loop.sis)[2]["EBIC0.5"] for train, _ in result.splits]
     assert result.best_index.tolist() == expected
 
 
@@ -98,7 +98,7 @@ def test_the_fused_kernel_and_the_general_solvers_agree(options, monkeypatch):
     model, weight = jl.AdaptiveElasticNet(l2=0.1, **options), np.arange(N) % 3
     grid = {"alpha_ratio": [1e-3, 1, 0.1]}
     fused = jl.fit_grid(model, X, y, grid, weight)
-    monkeypatch.setattr(adaptive, "_MOST_FUSED", 0)
+    monkeypatch.setattr(adaptive, "MOST_FUSED", 0)
     general = jl.fit_grid(model, X, y, grid, weight)
     assert_allclose(fused.coef, general.coef, atol=1e-8)
     assert_allclose(fused.intercept, general.intercept, atol=1e-7)

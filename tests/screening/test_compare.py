@@ -98,7 +98,7 @@ def test_equal_models_do_not_differ_and_pairs_are_adjusted():
     result = jl.compare([LinearRegression(), jl.Lasso(1e-14), DummyRegressor(), DummyRegressor()], X, y)
     assert list(result.scores)[2:] == ["DummyRegressor 3", "DummyRegressor 4"]
     assert [test["p_value"] for test in result.tests[::5]] == [1, 1]
-    assert result.tests[1]["p_adjusted"] == pytest.approx(6 * result.tests[1]["p_value"])
+    assert result.tests[1]["p_adjusted"] == min(6 * result.tests[1]["p_value"], 1)
     assert_allclose(paired.holm(np.array([0.04, 0.01, 0.03])), [0.06, 0.03, 0.06])
 
 

@@ -9,7 +9,8 @@ from sklearn.linear_model import LogisticRegression
 import jaxlasso as jl
 from bench import tuning_loop as loop
 from jaxlasso.core.data import Lanes
-from jaxlasso.models import association
+from jaxlasso.models import screens
+from jaxlasso.models.association import Association
 from jaxlasso.models.screens import strongest
 from jaxlasso.selection.inputs import as_model, check_data
 
@@ -136,11 +137,11 @@ def test_a_screened_model_is_the_model_on_the_kept_columns(make):
 
 
 def test_a_row_set_is_screened_once_per_call(monkeypatch):
-    screened, marginal = [], association.LeastSquares.marginal
+    screened = []
     monkeypatch.setattr(
-        association.LeastSquares, "marginal", lambda self: screened.append(self.lanes.size) or marginal(self)
+        screens, "Association", lambda data, lanes: screened.append(lanes.size) or Association(data, lanes)
     )
-    jl.tune(jl.MCP(screen=jl.SIS()), *table(), {"gamma": [2, 3]}, cv=4)
+    jl.tune(jl.AdaptiveElasticNet(screen=jl.SIS()), *table(), cv=4)
     assert sum(screened) == 5
 
 

@@ -32,8 +32,8 @@ def autoregressive(p, rho=0.5):
     return rho ** np.abs(np.subtract.outer(np.arange(p), np.arange(p)))
 
 
-@pytest.mark.parametrize("shift", [0, 1e6])
-def test_every_selector_chooses_as_the_loop_does(shift):
+@pytest.mark.parametrize(("name", "shift"), [("ISIS", 0), ("SIS", 0), ("SIS", 1e6)])
+def test_every_selector_chooses_as_the_loop_does(name, shift):
     drawn = []
 
     def design(rng, p):
@@ -41,10 +41,11 @@ def test_every_selector_chooses_as_the_loop_does(shift):
         drawn.append((X, y, coef))
         return X + shift, y, coef, autoregressive(p)
 
-    (row,) = tuning_rows(300, [7], seed=5, design=design)
+    (row,) = tuning_rows(300, [7], seed=5, design=design, screen=getattr(jl, name)())
     X, y, truth = drawn[0]
     schemes = {"CV5": KFold(5, shuffle=True, random_state=5), "CV3x2": jl.Blocked3x2(5)}
-    kept, coef, chosen = loop.selectors(X, y, {name: list(cv.split(X)) for name, cv in schemes.items()})
+    splits = {scheme: list(cv.split(X)) for scheme, cv in schemes.items()}
+    kept, coef, chosen = loop.selectors(X, y, splits, getattr(loop, name.lower()))
     for name in REFERENCE:
         slopes = np.zeros(300)
         slopes[kept] = coef[chosen[name]]
