@@ -10,10 +10,13 @@ from jaxtyping import Array, Float, Int
 
 from jaxlasso.core.data import Rows
 from jaxlasso.core.metrics import Metric
-from jaxlasso.linear import design, pilot, screening, tableau
+from jaxlasso.linear import design, pilot, screening, small_path
 from jaxlasso.linear.certificate import certify
 from jaxlasso.linear.indexing import first_least, row
 from jaxlasso.linear.quadratic import DataForm, GramForm, Path, Terms
+
+MOST_COLUMNS = 128  # past this, a solver that holds only the support is faster
+EXACT = 1e-10  # the gap of a path that has lost nothing but rounding
 
 
 class Shared(NamedTuple):
@@ -73,17 +76,32 @@ def solve(shared: Shared, lane: Lane, *, metric: Metric | None, keep: bool, miss
     return Paths(gap, steps, size, mean_square, loss, slopes, intercept, fill)
 
 
+def pilot_support(
+    shared: tuple[design.Table, Array], lane: screening.Lane, *, missing: bool
+) -> tuple[Array, Array]:
+    """The lasso of a round of ISIS: which of the `given` columns it uses, and its gap."""
+    table, max_iter = shared
+    assert lane.given is not None
+    problem = DataForm(*screening.standardised(table.take(lane.given), lane, missing)).as_gram()
+    return _support(problem, lane.weight.sum(), max_iter)
+
+
 def screening_round(
     max_iter: Array, lane: tuple[Float[Array, "slots n"], screening.Lane]
 ) -> tuple[Array, Array, Array]:
-    """A round of ISIS on a lane that brings its own candidates: the support, its directions, and the gap."""
+    """As `pilot_support` for a lane that brings its own columns, with the support's weighted directions."""
     x, own = lane
     assert own.given is not None
     table, m = design.Table(x * (own.given >= 0)[:, None], jnp.zeros(len(x))), own.weight.sum()
     z, y = screening.standardised(table, own, False)
     problem = DataForm(z, y).as_gram()
+    used, gap = _support(problem, m, max_iter)
+    return used, gap, screening.directions(z, problem.rows, y, used) * jnp.sqrt(own.weight / m)
+
+
+def _support(problem: GramForm, m: Array, max_iter: Array) -> tuple[Array, Array]:
     coef, gap = _pilot(problem, 1.0 * (jnp.diag(problem.rows) > 0), jnp.float64(0), m, max_iter)
-    return coef != 0, screening.directions(z, problem.rows, y, coef != 0) * jnp.sqrt(own.weight / m), gap
+    return coef != 0, gap
 
 
 def _pilot(problem: GramForm, unit: Array, l2: Array, m: Array, max_iter: Array) -> tuple[Array, Array]:
@@ -102,7 +120,7 @@ def _path(
     terms = Terms(weight * unit, unit**2, -bound, bound)
     top = pilot.CLEARANCE * (jnp.abs(problem.target) / terms.l1_factor).max()
     path = Path(top * ratio, jnp.full(len(ratio), l2), jnp.int32(len(ratio)))
-    coef, steps = tableau.solve(problem, terms.l1_factor, l2 * terms.l2_factor, path.l1, max_iter)
+    coef, steps = small_path.solve(problem, terms.l1_factor, l2 * terms.l2_factor, path.l1, max_iter)
     gap, unscaled, _ = certify(problem, terms, path, coef)
     # RSS is quadratic in the gain, so the certificate's value spares a second product with the Gram matrix.
     gain, explained = 1 + l2, coef @ problem.target

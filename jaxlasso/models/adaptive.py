@@ -25,8 +25,6 @@ from jaxlasso.selection.criteria import check_sample_size
 
 L2S = (0.0, 0.01, 0.1)
 RATIOS = np.geomspace(1, 1e-4, 50)
-MOST_FUSED = 128  # columns; past this, a solver that holds only the support is faster
-EXACT = 1e-10  # the gap of a path that has lost nothing but rounding
 
 
 def launch(
@@ -82,7 +80,7 @@ class AdaptiveElasticNet(Regressor, linear.Linear):
         return Grid.product(given, row_sets.size)
 
     def refits_with_folds(self, data: Data) -> bool:
-        return self.screen is not None or data.X.shape[1] <= MOST_FUSED
+        return self.screen is not None or data.X.shape[1] <= adaptive.MOST_COLUMNS
 
     def solve(self, data: Data, lanes: Lanes, grid: Grid, metric: Metric | None, keep: bool) -> Fits:
         check_sample_size(lanes.train, "AdaptiveElasticNet")
@@ -90,7 +88,7 @@ class AdaptiveElasticNet(Regressor, linear.Linear):
         allowed = np.ones((lanes.size, p), bool)
         if self.screen is not None:
             allowed = self.screen.select(self, data, lanes, np.ones(p))
-        if allowed.sum(axis=1).max() <= min(MOST_FUSED, (lanes.train > 0).sum(axis=1).max()):
+        if allowed.sum(axis=1).max() <= min(adaptive.MOST_COLUMNS, (lanes.train > 0).sum(axis=1).max()):
             fits = self._fused(data, lanes, allowed, ratio, metric, keep)
             if (fits.status == Status.CONVERGED).all():
                 return fits
@@ -117,10 +115,10 @@ class AdaptiveElasticNet(Regressor, linear.Linear):
         rows = (compact(lanes.train), linear.test_rows(lanes, metric))
         settings = (np.full((count, 1), float(value)) for value in (self.l2, self.gamma))
         batch: Any = (columns, lanes.response, *rows, *settings, falling)
-        static = {"metric": metric, "keep": keep, "missing": data.has_missing}
+        static: Any = {"metric": metric, "keep": keep, "missing": data.has_missing}
         out = launch(adaptive.Shared(*shared), adaptive.Lane(*batch), data.device, **static)
         given = (np.arange(count)[:, None], 0, order.argsort(axis=1))
-        converged = out.gap[given] <= EXACT
+        converged = out.gap[given] <= adaptive.EXACT
         status = np.where(converged, Status.CONVERGED, Status.UNFINISHED).astype(np.int8)
         measures = {
             "gap": out.gap[given],

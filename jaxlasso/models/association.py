@@ -11,7 +11,7 @@ from jaxlasso.core.data import Data, Lanes
 from jaxlasso.core.metrics import mean_response
 from jaxlasso.engine.launch import run
 from jaxlasso.engine.padding import bucket, pad
-from jaxlasso.linear import pilot, screening
+from jaxlasso.linear import adaptive, pilot, screening
 from jaxlasso.models import linear
 from jaxlasso.models.elastic_net import Lasso
 from jaxlasso.models.pilot import least_bic, ratio_penalty
@@ -36,8 +36,23 @@ class Association:
         self._correlation, self._sd, self._variance = self._marginal()
         self.correlation = self._combined(self._correlation, np.arange(lanes.size))
 
-    def support(self, lanes: np.ndarray, candidates: np.ndarray, penalty: str) -> np.ndarray:
-        """For these lanes, the pilot fit's support among the `candidates`, marked in (all lanes, p)."""
+    def support(self, lanes: np.ndarray, candidates: np.ndarray, most: int, penalty: str) -> np.ndarray:
+        """For these lanes, the pilot fit's support among up to `most` columns, marked in (all lanes, p)."""
+        if penalty == "lasso" and most <= adaptive.MOST_COLUMNS:
+            launched = self._launched(lanes)
+            own: Any = self._given(launched, candidates, most)
+            shared, data = (self._table, np.int32(Lasso().max_iter)), self._data
+            size = 32 * own.given.shape[1] * self._y.shape[1]
+            used, gap = run(
+                adaptive.pilot_support,
+                shared,
+                own,
+                device=data.device,
+                lane_bytes=size,
+                missing=data.has_missing,
+            )
+            if (gap <= adaptive.EXACT).all():
+                return self._in_any_part(marked_at(own.given, used, self._p), launched, lanes)
         # The largest lanes set the kernels' shapes. They ride along when done, so that nothing compiles
         # again.
         rows = (self._parts.train[self._own[:, 0]] > 0).sum(axis=1)
@@ -48,16 +63,25 @@ class Association:
         if penalty == "scad":
             path = replace(path, then="scad", shape=np.full(top.shape, _SCAD_GAMMA))
         coef, _ = least_bic(Lasso(), self._data, self._parts.take(parts), path)
-        return np.asarray(coef.reshape(len(launched), -1, self._p).any(axis=1)[launched.searchsorted(lanes)])
+        return self._in_any_part(coef != 0, launched, lanes)
 
     def partial(self, lanes: np.ndarray, given: np.ndarray, most: int) -> np.ndarray:
         """For these lanes, |partial correlations| given up to `most` columns, marked in (all lanes, p)."""
         launched = self._launched(lanes)
-        parts = self._own[launched].ravel()
-        variance = None if self._variance is None else self._variance[parts]
-        own: Any = (*self._rows(parts), positions_of(self._for_parts(given[launched]), most), variance)
-        found = self._run(screening.partial_correlations, screening.Lane(*own))[:, : self._p]
+        own: Any = self._given(launched, given, most)
+        if self._variance is not None:
+            own = own._replace(variance=self._variance[self._own[launched].ravel()])
+        found = self._run(screening.partial_correlations, own)[:, : self._p]
         return np.asarray(self._combined(found, launched)[launched.searchsorted(lanes)])
+
+    def _given(self, lanes: np.ndarray, marked: np.ndarray, most: int) -> screening.Lane:
+        own: Any = (*self._rows(self._own[lanes].ravel()), positions_of(self._for_parts(marked[lanes]), most))
+        return screening.Lane(*own)
+
+    def _in_any_part(self, marked: np.ndarray, launched: np.ndarray, lanes: np.ndarray) -> np.ndarray:
+        return np.asarray(marked.reshape(len(launched), -1, self._p).any(axis=1))[
+            launched.searchsorted(lanes)
+        ]
 
     def _launched(self, lanes: np.ndarray) -> np.ndarray:
         """A GPU compiles for each count of lanes, and is no faster with fewer."""
@@ -102,6 +126,13 @@ def positions_of(marked: np.ndarray, most: int) -> np.ndarray:
     positions = np.full((len(marked), bucket(most)), -1, np.int32)
     positions[row, np.arange(len(row)) - row.searchsorted(row)] = column
     return positions
+
+
+def marked_at(positions: np.ndarray, used: np.ndarray, width: int) -> np.ndarray:
+    """Rows of this width that are true at the `used` positions."""
+    marked = np.zeros((len(used), width), bool)
+    marked[np.nonzero(used)[0], positions[used]] = True
+    return marked
 
 
 def _as_least_squares(data: Data, lanes: Lanes) -> tuple[Data, Lanes, np.ndarray]:

@@ -20,7 +20,6 @@ class _Concave(LeastSquaresPath):
     kind: ClassVar[str]
     gamma: float
     l1_ratio = 1.0
-    batched = ("alpha",)
 
     def _penalty(self, data: Data, lanes: Lanes, alpha: np.ndarray, relax: np.ndarray) -> Penalty:
         lasso = super()._penalty(data, lanes, alpha, relax)

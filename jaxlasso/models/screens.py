@@ -143,10 +143,10 @@ class ISIS(SIS):
 
     def choose(self, found: Any, size: np.ndarray, forced: np.ndarray, free: np.ndarray) -> np.ndarray:
         kept = super().choose(found, np.maximum(2 * size // 3, 1), forced, free)
-        support, going = np.zeros_like(kept), np.arange(len(size))
-        led_to: dict[tuple[int, bytes], np.ndarray] = {}  # the candidates that each lane's supports gave
+        support, going, most = np.zeros_like(kept), np.arange(len(size)), int(size.max() + forced.sum())
+        led_to: dict[Any, np.ndarray] = {}  # the candidates that each lane's supports gave
         for _ in range(_ROUNDS):
-            support[going] = found.support(going, kept | forced, self.penalty) & free
+            support[going] = found.support(going, kept | forced, most, self.penalty) & free
             keys = {lane: (lane, np.packbits(support[lane]).tobytes()) for lane in going}
             room = size - np.count_nonzero(support, axis=1)
             for lane in going:
@@ -154,7 +154,7 @@ class ISIS(SIS):
             going = np.array([lane for lane in going if room[lane] and keys[lane] not in led_to])
             if not going.size:
                 break
-            partial = found.partial(going, support | forced, int(size.max() + forced.sum()))
+            partial = found.partial(going, support | forced, most)
             kept[going] |= strongest(np.where(free & ~support[going], partial, -1), room[going])
             led_to.update(zip(map(keys.__getitem__, going), kept[going], strict=True))
         return kept

@@ -9,9 +9,8 @@ from sklearn.model_selection import KFold
 
 import jaxlasso as jl
 from bench import tuning_loop as loop
-from jaxlasso.linear import tableau
+from jaxlasso.linear import adaptive, small_path
 from jaxlasso.linear.quadratic import GramForm
-from jaxlasso.models import adaptive
 
 pytestmark = pytest.mark.filterwarnings("error::jaxlasso.JaxlassoWarning", "error::RuntimeWarning")
 N = 96
@@ -98,7 +97,7 @@ def test_the_fused_kernel_and_the_general_solvers_agree(options, monkeypatch):
     model, weight = jl.AdaptiveElasticNet(l2=0.1, **options), np.arange(N) % 3
     grid = {"alpha_ratio": [1e-3, 1, 0.1]}
     fused = jl.fit_grid(model, X, y, grid, weight)
-    monkeypatch.setattr(adaptive, "MOST_FUSED", 0)
+    monkeypatch.setattr(adaptive, "MOST_COLUMNS", 0)
     general = jl.fit_grid(model, X, y, grid, weight)
     assert_allclose(fused.coef, general.coef, atol=1e-8)
     assert_allclose(fused.intercept, general.intercept, atol=1e-7)
@@ -116,7 +115,7 @@ def test_a_fit_that_runs_out_of_steps_is_flagged():
         jl.AdaptiveElasticNet(1e-3, max_iter=1).fit(*table(p=20))
 
 
-def test_the_tableau_follows_lars_through_drops_and_duplicates_alone_and_in_a_batch():
+def test_the_small_path_follows_lars_through_drops_and_duplicates_alone_and_in_a_batch():
     rng, problems, expected = np.random.default_rng(0), [], []
     for _ in range(30):
         Z = rng.standard_normal((20, 12)) + 2 * rng.standard_normal((20, 3)) @ rng.standard_normal((3, 12))
@@ -128,7 +127,7 @@ def test_the_tableau_follows_lars_through_drops_and_duplicates_alone_and_in_a_ba
         problems.append((Z, y, l1))
 
     def fitted(Z, y, l1):
-        coef, steps = tableau.solve(
+        coef, steps = small_path.solve(
             GramForm(Z.T @ Z, y @ Z, y @ y), np.ones(15), np.zeros(15), l1, np.int32(999)
         )
         return coef @ Z.T, steps

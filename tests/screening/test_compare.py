@@ -58,11 +58,11 @@ def test_the_verbs_keep_copies_together_and_spread_classes(splitter):
 
 def test_the_blocked_t_test_of_our_model_against_a_foreign_one():
     X, y = table()
-    result = jl.compare([jl.Lasso(0.3), LinearRegression()], X, y, seed=2)
-    d = errors(jl.Lasso(0.3), X, y, jl.Blocked3x2(2)) - errors(LinearRegression(), X, y, jl.Blocked3x2(2))
+    result = jl.compare([jl.Ridge(0.3), LinearRegression()], X, y, seed=2)
+    d = errors(jl.Ridge(0.3), X, y, jl.Blocked3x2(2)) - errors(LinearRegression(), X, y, jl.Blocked3x2(2))
     t = d.mean() / np.sqrt(((d - d.mean()) ** 2).sum() / 6)
     (test,) = result.tests
-    assert (test["first"], test["second"], test["df"]) == ("Lasso", "LinearRegression", (5,))
+    assert (test["first"], test["second"], test["df"]) == ("Ridge", "LinearRegression", (5,))
     assert_allclose([test["difference"], test["statistic"]], [d.mean(), t], rtol=1e-5)
     assert_allclose(test["p_value"], 2 * stats.t.sf(abs(t), 5), rtol=1e-5)
     assert json.loads(json.dumps(result.to_dict()))["tests"][0]["test"] == "blocked 3x2 t"
@@ -88,14 +88,14 @@ def test_other_splits_get_the_corrected_t_test():
 
 
 def test_a_tuned_model_is_tuned_inside_each_split():
-    (X, y), tuned = table(), jl.Tuned(jl.Lasso(), {"alpha": [1, 0.3, 0.1, 0.01]}, cv=3)
+    (X, y), tuned = table(), jl.Tuned(jl.Ridge(), {"alpha": [1, 0.3, 0.1, 0.01]}, cv=3)
     result = jl.compare({"tuned": tuned, "mean": DummyRegressor()}, X, y)
     assert_allclose(result.scores["tuned"], errors(tuned, X, y, jl.Blocked3x2()), rtol=1e-6)
 
 
 def test_equal_models_do_not_differ_and_pairs_are_adjusted():
     X, y = table()
-    result = jl.compare([LinearRegression(), jl.Lasso(1e-14), DummyRegressor(), DummyRegressor()], X, y)
+    result = jl.compare([LinearRegression(), jl.Ridge(1e-14), DummyRegressor(), DummyRegressor()], X, y)
     assert list(result.scores)[2:] == ["DummyRegressor 3", "DummyRegressor 4"]
     assert [test["p_value"] for test in result.tests[::5]] == [1, 1]
     assert result.tests[1]["p_adjusted"] == min(6 * result.tests[1]["p_value"], 1)

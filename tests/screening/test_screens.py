@@ -9,6 +9,7 @@ from sklearn.linear_model import LogisticRegression
 import jaxlasso as jl
 from bench import tuning_loop as loop
 from jaxlasso.core.data import Lanes
+from jaxlasso.linear import adaptive
 from jaxlasso.models import screens
 from jaxlasso.models.association import Association
 from jaxlasso.models.screens import strongest
@@ -106,7 +107,13 @@ def test_a_constant_response_or_column_is_ordinary_input(screen):
     X, y = table()
     X[:, 0] = 0.1
     assert 0 not in kept(screen, X, y)[0]
-    assert_allclose(jl.Lasso(0.1, screen=screen).fit(X, np.full(N, 0.3)).predict(X), 0.3)
+    assert_allclose(jl.AdaptiveElasticNet(screen=screen).fit(X, np.full(N, 0.3)).predict(X), 0.3)
+
+
+def test_isis_on_the_general_solvers_keeps_the_same_columns(monkeypatch):
+    X, y = table()
+    monkeypatch.setattr(adaptive, "MOST_COLUMNS", 0)
+    assert kept(jl.ISIS(8), X, y) == in_each_fold(lambda X, y: loop.isis(X, y, 8), X, y)
 
 
 def test_ties_go_to_the_first_column():
@@ -115,20 +122,18 @@ def test_ties_go_to_the_first_column():
     assert_array_equal(strongest(scores, np.array([0, 2, 3, 9])), expected)
 
 
-@pytest.mark.parametrize("penalty", ["lasso", "scad"])
-def test_isis_finds_a_column_that_is_uncorrelated_with_the_response(penalty):
+@pytest.mark.parametrize("screen", [jl.ISIS(), jl.ISIS(8, "scad")], ids=repr)
+def test_isis_finds_a_column_that_is_uncorrelated_with_the_response(screen):
     rng = np.random.default_rng(0)
     common = rng.standard_normal(N)
     X = np.sqrt(0.5) * (common[:, None] + rng.standard_normal((N, P)))
     X[:, 3] = common
     y = 5 * X[:, :3].sum(axis=1) - 15 * np.sqrt(0.5) * common + rng.standard_normal(N)
     assert 3 not in kept(jl.SIS(), X, y)[-1]
-    assert {0, 1, 2, 3} <= set(kept(jl.ISIS(penalty=penalty), X, y)[-1])
+    assert {0, 1, 2, 3} <= set(kept(screen, X, y)[-1])
 
 
-@pytest.mark.parametrize(
-    "make", [lambda **k: jl.Lasso(0.05, **k), jl.Ridge, jl.MCP, jl.SubgradientLasso], ids=range(4)
-)
+@pytest.mark.parametrize("make", [jl.Ridge, jl.SubgradientLasso])
 def test_a_screened_model_is_the_model_on_the_kept_columns(make):
     X, y = table()
     columns, coef = loop.sis(X, y), np.zeros(P)
