@@ -24,9 +24,9 @@ def sweep(
 ) -> Sweep:
     """Run a nested CV for each combination of the spec's data, models, grids, split schemes and seeds.
 
-    `spec` is a TOML file, or a dict with the same keys. Each finished piece is saved in the folder `out`, and the
-    same call resumes from there. `client` is a Dask `Client` or a scheduler's address; `workers` starts that many
-    on this machine instead. A piece that fails is recorded and warned of, and the rest go on.
+    `spec` is a TOML file, or a dict with the same keys. Each finished piece is saved in the folder `out`, and
+    the same call resumes from there. `client` is a Dask `Client` or a scheduler's address; `workers` starts
+    that many on this machine instead. A piece that fails is recorded, and the rest go on.
     """
     from jaxlasso.studies.sweep.nested import NestedPlan
     from jaxlasso.studies.sweep.run import run_plan
@@ -37,8 +37,8 @@ def sweep(
         warnings.warn(result.describe_failures(), JaxlassoWarning, stacklevel=2)
     if result.unconverged:
         warnings.warn(
-            f"{result.unconverged:,} of {result.fits:,} fits did not converge to their tolerance; the table's "
-            "column 'unconverged' says where. A larger max_iter may help.",
+            f"{result.unconverged:,} of {result.fits:,} fits did not converge to their tolerance; the "
+            "table's column 'unconverged' says where. A larger max_iter may help.",
             JaxlassoWarning,
             stacklevel=2,
         )

@@ -107,7 +107,7 @@ def _recorded(manifest: Path) -> dict[str, Any]:
         raise InputError(f"{manifest} is damaged, or is not a sweep's. Choose another folder.") from None
     if version != FORMAT:
         raise InputError(
-            f"{manifest.parent} has format {version}, and jaxlasso {jaxlasso.__version__} reads format {FORMAT}. "
+            f"{manifest.parent} has format {version}, and this version of jaxlasso reads format {FORMAT}. "
             "Resume it with the version that started it, or choose another folder."
         )
     return recorded

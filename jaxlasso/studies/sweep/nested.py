@@ -1,4 +1,4 @@
-"""A spec as a plan. A piece is the nested CV that `jaxlasso cv` runs for one table, model, scheme and seed."""
+"""A spec as a plan. A piece is what `jaxlasso cv` runs for one table, model, scheme and seed."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from jaxlasso.core.errors import InputError, JaxlassoWarning
+from jaxlasso.core.metrics import Metric
 from jaxlasso.io import schemes, values
 from jaxlasso.selection.criteria import check_rule
 from jaxlasso.selection.inputs import check_axes
@@ -78,13 +79,14 @@ class NestedPlan:
 
 
 def _check_usable(method: Method, sources: list[Source]) -> None:
-    """Refuse at once a model that suits none of the data. Where it suits only some, the others' pieces fail."""
+    """Refuse at once a model that suits none of the data. If it suits some, the other pieces fail."""
     check_rule(values.build(method.recipe.rule))
     errors = []
     for source in sources:
         try:
             model = method.recipe.estimator(source.draw(0), source.family)
             check_axes(model, method.recipe.axes(model))
+            Metric.named(source.family, method.recipe.options.scoring)
             return
         except InputError as error:
             errors.append(error)

@@ -48,7 +48,7 @@ def check_size(pieces: int) -> None:
 
 
 def running_order(plan: Plan) -> Iterator[int]:
-    """All cases advance together, so a mistake in any shows early and the time remaining is a fair estimate."""
+    """All cases advance together, so a mistake in any shows early and the time left is fairly estimated."""
     cases, repeats = plan.shape
     for first in range(0, repeats, _RUN):
         for case in range(cases):

@@ -57,6 +57,6 @@ class Sweep(display.Printable):
             self.computed < self.pieces
         )
         return (
-            f"{self.pieces - self.failed:,} of {self.pieces:,} pieces are done{earlier}: {self.fits:,} fits.\n"
-            f"Wrote {self.rows:,} rows to {self.table}"
+            f"{self.pieces - self.failed:,} of {self.pieces:,} pieces are done{earlier}.\n"
+            f"Wrote {self.rows:,} rows from {self.fits:,} fits to {self.table}"
         )

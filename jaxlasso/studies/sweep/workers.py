@@ -7,9 +7,10 @@ import os
 import shutil
 import subprocess
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import dask
+import psutil
 from distributed import Client, Nanny, Scheduler, SpecCluster
 
 from jaxlasso.core.errors import InputError
@@ -20,6 +21,7 @@ _CONFIG = {
     "distributed.scheduler.http.routes": [],
     "distributed.worker.http.routes": [],
 }
+_QUIET = logging.CRITICAL  # Dask logs errors even as it shuts down cleanly; a piece's own is in the table
 _CARD_SHARE = 0.75  # JAX's own default for one process
 _FRACTIONS = ("XLA_CLIENT_MEM_FRACTION", "XLA_PYTHON_CLIENT_MEM_FRACTION")
 
@@ -38,7 +40,7 @@ def connected(address: str) -> Iterator[Client]:
 def started(count: int, device: str) -> Iterator[Client]:
     """`count` worker processes of one piece each, which listen on loopback only."""
     # The engine keeps its own memory budget; Dask's would pause or kill a worker in the middle of a piece.
-    options = _LOOPBACK | {"nthreads": 1, "memory_limit": 0, "silence_logs": logging.ERROR}
+    options = _LOOPBACK | {"nthreads": 1, "memory_limit": 0, "silence_logs": _QUIET}
     workers = {
         number: {"cls": Nanny, "options": options | {"env": environment}}
         for number, environment in enumerate(environments(count, device))
@@ -46,10 +48,18 @@ def started(count: int, device: str) -> Iterator[Client]:
     scheduler = {"cls": Scheduler, "options": _LOOPBACK | {"port": 0}}
     with (
         dask.config.set(_CONFIG),
-        SpecCluster(workers, scheduler, silence_logs=logging.ERROR) as cluster,
+        SpecCluster(workers, scheduler, silence_logs=_QUIET) as cluster,
         Client(cluster, set_as_default=False) as client,
     ):
-        yield client
+        try:
+            yield client
+        finally:
+            # Workers hold nothing that is not saved, and a polite close would wait for the piece in flight.
+            for nanny in list(cluster.workers.values()):
+                nanny.close_gracefully()  # it then starts no new worker
+                with suppress(psutil.NoSuchProcess):
+                    if pid := nanny.pid:
+                        psutil.Process(pid).kill()
 
 
 def _cards() -> list[str]:
