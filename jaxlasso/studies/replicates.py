@@ -12,7 +12,7 @@ import numpy as np
 from jaxlasso.core.errors import InputError
 from jaxlasso.core.metrics import Metric
 from jaxlasso.engine import memory
-from jaxlasso.engine.padding import aligned, bucket, compact, pad
+from jaxlasso.engine.padding import aligned_zeros, bucket, compact, pad
 from jaxlasso.engine.settings import settings
 from jaxlasso.engine.threads import in_parallel, thread_count
 from jaxlasso.linear import adaptive
@@ -75,7 +75,7 @@ class Replicates(NamedTuple):
         room = int(np.clip(_GROUP_BYTES // (8 * n * columns), 1, _LARGEST_GROUP))
         room = memory.lanes_that_fit(room, 4 * 8 * n * columns)
         # Sized for a full group, so that every width and every count of replicates runs the same program.
-        stack = aligned((room * columns, n))
+        stack = aligned_zeros((room * columns, n))
         together = int(np.clip(_JOB_BYTES // (8 * n * self.p), 1, _LARGEST_JOB))
         threads = memory.lanes_that_fit(thread_count(), 3 * 8 * n * self.p * together)
         size = -(-len(numbers) // -(-len(numbers) // room))
