@@ -30,6 +30,7 @@ class Problem:
     l1_ratio: float
     train: NDArray
     test: NDArray
+    family: str = "gaussian"
 
     def save(self, folder: str) -> None:
         """Write the problem, so that contenders in other environments get the same numbers."""
@@ -39,7 +40,7 @@ class Problem:
     def load(cls, folder: str) -> "Problem":
         """Read what `save` wrote."""
         with np.load(Path(folder) / "problem.npz") as arrays:
-            return cls(**{**arrays, "l1_ratio": float(arrays["l1_ratio"])})
+            return cls(**{**arrays, "l1_ratio": float(arrays["l1_ratio"]), "family": str(arrays["family"])})
 
 
 def simulate(n: int, p: int, kind: str) -> tuple[NDArray, NDArray]:
@@ -61,14 +62,18 @@ def simulate(n: int, p: int, kind: str) -> tuple[NDArray, NDArray]:
     return X * rng.uniform(0.5, 2, p) + rng.standard_normal(p), y
 
 
-def splits(n: int) -> tuple[NDArray, NDArray]:
+def splits(n: int, strata: NDArray | None = None) -> tuple[NDArray, NDArray]:
     """The training and test masks of every fit, as ``nested_cv(outer=8, inner=4, seed=0)`` draws them."""
-    from sklearn.model_selection import KFold
+    from sklearn.model_selection import KFold, StratifiedKFold
+
+    def split(folds: int, rows: NDArray) -> list[tuple[NDArray, NDArray]]:
+        kind, labels = (KFold, None) if strata is None else (StratifiedKFold, strata[rows])
+        pairs = kind(folds, shuffle=True, random_state=0).split(rows, labels)
+        return [(rows[train], rows[test]) for train, test in pairs]
 
     rows = np.arange(n)
-    refits = [*KFold(OUTER, shuffle=True, random_state=0).split(rows), (rows, rows[:0])]
-    inner = KFold(INNER, shuffle=True, random_state=0)
-    fits = [(kept[train], kept[test]) for kept, _ in refits for train, test in inner.split(kept)] + refits
+    refits = [*split(OUTER, rows), (rows, rows[:0])]
+    fits = [fit for kept, _ in refits for fit in split(INNER, kept)] + refits
     train, test = (np.array([np.isin(rows, part) for part in side]) for side in zip(*fits, strict=True))
     return train, test
 

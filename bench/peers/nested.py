@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from bench.certificate import duality_gaps
+from bench.certificate import GAPS
 from bench.measure import CORES
 from bench.path_problems import INNER, INNER_FITS, OUTER, POINTS, TUNINGS, Problem
 from bench.peers.workers import Fold, Pool, Setting, Task
@@ -51,12 +51,12 @@ def warm_pool(peer: str, problem: Problem, folder: str, setting: Setting) -> Poo
 
 def worst_gap(problem: Problem, folds: list[Fold]) -> float:
     """The largest duality gap on the kept paths of the problem's first fits."""
-    gaps = []
+    gaps, gaps_of = [], GAPS[problem.family]
     for rows, fold in zip(problem.train, folds, strict=False):
         coef = np.zeros((len(fold.loss), problem.X.shape[1]))
         coef[:, fold.used] = fold.coef.T
         alphas = problem.alphas[: len(coef)]
-        gaps.append(duality_gaps(problem.X[rows], problem.y[rows], coef, alphas, problem.l1_ratio).max())
+        gaps.append(gaps_of(problem.X[rows], problem.y[rows], coef, alphas, problem.l1_ratio).max())
     return float(np.max(gaps))
 
 

@@ -86,8 +86,8 @@ class PythonWorker:
 class RWorker:
     """An R session that runs glmnet.R. Starting R and passing it the data are never timed."""
 
-    def __init__(self, file: Path) -> None:
-        command = ["Rscript", "--vanilla", str(Path(__file__).with_name("glmnet.R")), str(file)]
+    def __init__(self, file: Path, family: str) -> None:
+        command = ["Rscript", "--vanilla", str(Path(__file__).with_name("glmnet.R")), str(file), family]
         self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
         assert self.process.stdin and self.process.stdout
         self.requests, self.replies = self.process.stdin, self.process.stdout
@@ -117,7 +117,7 @@ class Pool:
             sizes = [*problem.X.shape, len(problem.train), len(problem.alphas)]
             parts = sizes, problem.alphas, problem.l1_ratio, problem.X.T, problem.y
             np.concatenate([*parts, problem.train, problem.test], axis=None, dtype=float).tofile(file)
-            self.workers = [RWorker(file) for _ in range(CORES)]
+            self.workers = [RWorker(file, problem.family) for _ in range(CORES)]
         else:
             self.workers = [PythonWorker(peer, problem) for _ in range(CORES)]
 

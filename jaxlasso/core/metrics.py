@@ -1,7 +1,7 @@
 """Scores of predictions, written once for NumPy on the host and JAX inside a kernel.
 
-Each takes the response `y` (rows,), the linear predictor `eta` (..., rows) and row weights. For many classes `eta`
-has a further last axis. A score that is undefined, such as R² of a constant response, is NaN.
+Each takes the response `y` (rows,), the linear predictor `eta` (..., rows) and row weights. For many classes
+`eta` has a further last axis. A score that is undefined, such as R² of a constant response, is NaN.
 """
 
 from __future__ import annotations
@@ -42,9 +42,15 @@ def _r2(y: AnyArray, eta: AnyArray, weight: AnyArray) -> AnyArray:
     return 1 - _ratio(_mse(y, eta, weight), _mse(shifted, _mean(shifted, weight), weight))
 
 
-def _poisson_deviance(y: AnyArray, eta: AnyArray, weight: AnyArray) -> AnyArray:
+def poisson_loss(y: AnyArray, eta: AnyArray) -> AnyArray:
+    """Half of each row's deviance, in a form that keeps its digits when counts are large."""
     xp = eta.__array_namespace__()
-    return 2 * _mean(y * (xp.log(xp.where(y > 0, y, 1)) - eta) - y + xp.exp(eta), weight)
+    excess = eta - xp.log(xp.where(y > 0, y, 1))
+    return xp.where(y > 0, y * (xp.expm1(excess) - excess), xp.exp(eta))
+
+
+def _poisson_deviance(y: AnyArray, eta: AnyArray, weight: AnyArray) -> AnyArray:
+    return 2 * _mean(poisson_loss(y, eta), weight)
 
 
 def _on_counts(score: Score) -> Score:
@@ -151,7 +157,7 @@ def mean_response(family: str, eta: AnyArray) -> AnyArray:
 
 
 class Metric(NamedTuple):
-    """A score as a loss to minimise: one minus it, where higher is better. Hashable, so a kernel can take it."""
+    """A score as a loss to minimise: one minus it, where higher is better. Hashable, for kernels."""
 
     family: str
     name: str

@@ -17,10 +17,12 @@ from jaxlasso.models.elastic_net import ElasticNet, PenaltyPath, entry_l1
 from jaxlasso.models.paths import Penalty, solve_paths
 from jaxlasso.models.penalised import Screen
 
+_SMALL_TABLE = 2**12  # entries
+
 
 @dataclass(frozen=True)
 class Predictors:
-    """A `Store` of one or more linear predictors. `flat` has, for each in turn, `width` slopes and an intercept."""
+    """A `Store` of linear predictors. `flat` has, for each in turn, `width` slopes and an intercept."""
 
     flat: linear.Coefficients
     width: int
@@ -53,6 +55,10 @@ class Predictors:
 
 class LikelihoodPath(PenaltyPath):
     """What the two models share."""
+
+    def refits_with_folds(self, data: Data) -> bool:
+        """On a small table, whole paths cost less than a second launch and its compilation."""
+        return data.X.size <= _SMALL_TABLE
 
     def solve_penalty(
         self,
@@ -99,8 +105,8 @@ class LogisticNet(Classifier, LikelihoodPath):
     """Logistic regression with the penalty of `ElasticNet`, whose parameters it takes.
 
     Minimises the mean negative log-likelihood + alpha · Σ f (l1_ratio · |b| + (1 − l1_ratio) · b² / 2).
-    Two classes have one row of `coef_`, for the log-odds of the second. More classes have a row each, under the
-    softmax, with intercepts that sum to 0.
+    Two classes have one row of `coef_`, for the log-odds of the second. More classes have a row each, under
+    the softmax, with intercepts that sum to 0.
 
     The default alpha is 0.01: on standardised columns, nothing is selected once alpha · l1_ratio reaches 0.5.
     `max_iter` bounds the Newton steps at one alpha, and the pivots of each.
@@ -133,8 +139,8 @@ class PoissonNet(Regressor, LikelihoodPath):
     """Poisson regression with the log link and the penalty of `ElasticNet`, whose parameters it takes.
 
     Minimises the mean of (μ − y ln μ) + alpha · Σ f (l1_ratio · |b| + (1 − l1_ratio) · b² / 2), where
-    ln μ = offset + intercept + x · b. For rates, pass the log of the exposure as `offset` to `fit` and `predict`.
-    y may be any numbers from 0 up.
+    ln μ = offset + intercept + x · b. For rates, pass the log of the exposure as `offset` to `fit` and
+    `predict`. y may be any numbers from 0 up.
     """
 
     outcome = "count"

@@ -1,11 +1,10 @@
-"""The route for classes and counts: the null model, then kernels of growing capacity until every lane is done."""
+"""The route for classes and counts: the null model, then ever larger kernels until every lane is done."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 
 from jaxlasso.core.data import Data
@@ -16,6 +15,7 @@ from jaxlasso.linear.glm import kernel
 from jaxlasso.linear.glm.null import fit_null
 from jaxlasso.linear.working_set import SEGMENT, Place
 from jaxlasso.models import linear
+from jaxlasso.models.paths import staged
 from jaxlasso.models.paths.job import Job, Sheet, take
 
 _SLOTS = (64, 128, 256, 448, 768, 1280, 2048, 3328, 5376)
@@ -36,7 +36,7 @@ def predictors(data: Data) -> int:
 
 
 def run_null(data: Data, train: np.ndarray, y: np.ndarray, frame: Any, eta: np.ndarray | None = None) -> Any:
-    """`fit_null` for each row set and its own response, on top of `eta` (lanes, predictors, n) if that is given."""
+    """`fit_null` for each row set and its own response, on top of any `eta` (lanes, predictors, n)."""
     table = linear.shared_table(data, frame.intercept)
     n = table.columns.shape[1]
     offset = _offset(data) if eta is None else _offset(data) + pad(eta, n)
@@ -77,29 +77,23 @@ def _solve_some(job: Job, sheet: Sheet, lanes: np.ndarray) -> None:
     batch = kernel.Lane(*batch)
     fits = sheet.shape[1] * sheet.shape[2]
     for solver, slots, columns, whole in _capacities(job):
-
-        def record(result: Any, at: slice, lanes: Any = lanes, first: Any = batch.place.point) -> Any:
-            point = np.arange(sheet.shape[1])
-            solved = (point >= first[at, None]) & (point < result.place.point[:, None])
-            sheet.write(lanes[at], result.points, solved, result.columns)
-            return result.place
-
         width = classes * job.rows
         own = 3 * width * (columns + width) if solver == "dual_newton" else 3 * columns**2 + 3 * slots**2
         own += columns * (4 * table.shape[1] + 3 * fits * classes) + table.size * data.has_missing
         own += 4 * classes * (fits * table.shape[1] if whole else SEGMENT * sum(table.shape))
-        places = run(
+        place, _ = staged.launch(
             kernel.solve_whole if whole else kernel.advance,
             (job.shared, _offset(data)),
             batch,
+            sheet,
+            lanes,
             device=data.device,
             lane_bytes=8 * (own + 8 * entry.shape[1]),
-            finish=record,
             method=job.method._replace(solver=solver, slots=slots),
             family=data.family,
             columns=columns,
         )
-        batch = batch._replace(place=jax.tree.map(lambda *parts: np.concatenate(parts), *places))
+        batch = batch._replace(place=place)
         left = np.flatnonzero(batch.place.point < batch.request.path.count)
         if not left.size:
             return
@@ -111,7 +105,7 @@ def _capacities(job: Job) -> Iterator[_Capacity]:
     classes, path = predictors(job.data), job.requests.path
     allowed = int(np.isfinite(job.requests.l1_factor).sum(axis=1).max())
     everything = min(bucket(classes * (allowed + 1)), classes * (len(job.shared.lower) + 1))
-    # An elastic net's support can outgrow the rows. Well past them, a system the size of the rows is the smaller.
+    # An elastic net's support can outgrow the rows. Well past them, a system of their size is the smaller.
     most = max(2 * classes * job.rows, 128)
     solver = "cd" if job.method.solver == "cd" else "active_set"
     columns = 0

@@ -107,7 +107,7 @@ def permutation_test(
     weight, groups = check_weight(sample_weight, n), check_groups(groups, n)
     rows = np.flatnonzero(weight)
     blocks = with_copies(None if groups is None else groups[rows], data, rows)
-    # Lanes share their weights and offset, so where those move, each permutation is a set of lanes of its own.
+    # Lanes share their weights and offset, so where those move, each permutation is solved on its own.
     moves_alone = data.offset is None and np.ptp(weight[rows]) == 0
     at_once = int(np.clip(_MOST_ENTRIES // n, 1, _MOST_AT_ONCE)) if moves_alone else 1
     starts = range(0, permutations + 1, at_once)

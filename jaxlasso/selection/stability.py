@@ -27,11 +27,11 @@ _SHOWN = 20
 class StabilitySelection(display.Printable):
     """How often each feature was chosen, and how many of the stable ones are expected to be false.
 
-    frequency: for each feature, the share of half-samples that chose it. `chosen` is (half-samples, features).
+    frequency: the share of half-samples that chose each feature. `chosen` is (half-samples, features).
     support, selected: the features with a frequency of `threshold` or more, as a mask and by name.
     mean_size: q, the mean number of features that a half-sample chose, of the p `candidates`.
-    false_selections: q² / ((2 · threshold − 1) · p). It bounds the expected number of selected features that
-        half-samples choose no more often than a blind draw of q would.
+    false_selections: q² / ((2 · threshold − 1) · p). It bounds the expected number of selected features
+        that half-samples choose no more often than a blind draw of q would.
 
     An unpenalised feature is in every model, and counts in neither q nor p.
     """
@@ -97,9 +97,9 @@ def stability_selection(
 ) -> Any:
     """Split the rows in two `pairs` times, and count how often a half chooses each feature.
 
-    A half chooses the features of its sparsest fits on `grid`, for as long as they number at most `size`. With an
-    automatic grid, the default `size` is the largest that keeps the expected false selections within 1; with
-    given penalties there is no default limit. Halves keep groups whole and classes in proportion.
+    A half chooses the features of its sparsest fits on `grid`, for as long as they number at most `size`.
+    With an automatic grid, the default `size` is the largest that keeps the expected false selections within
+    1; with given penalties there is no default limit. Halves keep groups whole and classes in proportion.
     Returns a `StabilitySelection`, one per column of a matrix `y`.
     """
     model = as_model(model)

@@ -8,6 +8,8 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from jaxlasso.core.metrics import poisson_loss
+
 # The response that stands in for a class that a row set lacks, or for counts that are all zero.
 # The intercept would otherwise be infinite.
 TRACE = 1e-6
@@ -28,9 +30,7 @@ def _binomial_loss(y: Array, eta: Array) -> Array:
 
 
 def _poisson_loss(y: Array, eta: Array) -> Array:
-    """In a form that keeps its digits when counts are large."""
-    excess = eta - jnp.log(jnp.where(y > 0, y, 1))
-    return jnp.where(y > 0, y * (jnp.expm1(excess) - excess), jnp.exp(eta)).sum(axis=-2)
+    return poisson_loss(y, eta).sum(axis=-2)
 
 
 def _softmax(eta: Array) -> Array:

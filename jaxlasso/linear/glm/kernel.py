@@ -1,4 +1,4 @@
-"""The path kernel for classes and counts: on all of a lane's coordinates at once, or on a working set of them.
+"""The path kernels for classes and counts: on all of a lane's coordinates, or on a working set of them.
 
 Coordinates are numbered class by class. Each class has the table's columns, and then its intercept.
 """
@@ -48,7 +48,7 @@ def solve_whole(shared: Shared, lane: Lane, *, method: path.Method, family: str,
 
 
 def advance(shared: Shared, lane: Lane, *, method: path.Method, family: str, columns: int) -> Result:
-    """Segments of the path on the likeliest coordinates, each checked against all, until the lane outgrows them."""
+    """Segments of the path on the likeliest coordinates, checked against all, while those are enough."""
     task, request = _Task(*shared, lane, method, family), lane.request
     terms, x, end = task.terms, task.x, len(request.path.l1)
     to_l1 = task.spread(lane.null.scaling.inverse_scale, 0) / jnp.maximum(terms.l1_factor, 1 / ALWAYS)
@@ -69,8 +69,8 @@ def advance(shared: Shared, lane: Lane, *, method: path.Method, family: str, col
 
         eta = problem.offset + problem.effect(solution.coef)
         residual = problem.residual(problem.family.mean(eta)).reshape(-1, eta.shape[-1]) * lane.null.curvature
-        on_table = jnp.zeros((len(residual), x.shape[1])).at[:, lane.train.position].add(residual)
-        products = jnp.inner(on_table, x) - residual.sum(axis=1, keepdims=True) * center
+        on_table = jnp.zeros((x.shape[1], len(residual))).at[lane.train.position].add(residual.T)
+        products = (x @ on_table).T - residual.sum(axis=1, keepdims=True) * center
         products = jnp.pad(products, ((0, 0), (0, 1))).reshape(SEGMENT, -1)
         entry = jnp.where(with_rows(jnp.ones(len(priority), bool), chosen, False), entry_l1(products), 0).max(
             axis=1
@@ -178,6 +178,7 @@ class _Task:
         request, null, method = self.lane.request, self.lane.null, self.method
         terms, is_intercept = self.terms.take(chosen), self.is_intercept[chosen]
         gap = problem.gap(eta, solution.coef, terms, self.scaled(stretch), outside)
+        gap = jnp.where(solution.diverged, jnp.nan, gap)
         coef, diverged = solution.coef[:, None], solution.diverged[:, None]
         if method.then == "relax":
             relaxed, relaxed_gap, escaped = self._relax(problem, terms, is_intercept, solution)

@@ -34,7 +34,7 @@ class Likelihood:
         return len(self.y) > 1
 
     def effect(self, coef: Float[Array, "... coordinates"], z: Array | None = None) -> Array:
-        """What `coef` adds to the linear predictor, (..., classes, rows), on the training rows or those of `z`."""
+        """What `coef` adds to the linear predictor, (..., classes, rows), by default on the training rows."""
         z = self.z if z is None else z
         return (coef[..., None, :] * self.member) @ z if self.many else (coef @ z)[..., None, :]
 
@@ -52,7 +52,7 @@ class Likelihood:
         return jnp.inner(residual[..., 0, :], self.z)
 
     def along(self, mean: Array, effect: Array) -> tuple[Array, Array]:
-        """The loss's curvature along an effect, and a reach r: over the whole move it changes by at most eʳ."""
+        """The loss's curvature along an effect, and its reach r: the move changes that by eʳ at most."""
         if self.many:
             spread = (mean * (effect - (mean * effect).sum(axis=0)) ** 2).sum(axis=0)
             return spread @ self.weight, jnp.ptp(effect, axis=0).max()
@@ -94,8 +94,8 @@ class Likelihood:
     ) -> Float[Array, " points"]:
         """Primal minus dual objective over the null model's loss, at the residual scaled down until feasible.
 
-        Scaling the residual by 1 − t costs the divergence of mean + t · (y − mean) from the mean. That is at most
-        t² times Pearson's χ² and, by convexity, at most t times the objective, which is under the null model's.
+        Scaling the residual by 1 − t costs the divergence of mean + t · (y − mean) from the mean. That is
+        at most t² times Pearson's χ² and, by convexity, at most t times the loss, which is under the null's.
         """
         mean = self.family.mean(eta)
         l1, l2 = path.l1[:, None] * terms.l1_factor, path.l2[:, None] * terms.l2_factor

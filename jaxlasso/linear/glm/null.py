@@ -32,7 +32,7 @@ def fit_null(
     family: str,
     missing: bool,
 ) -> tuple[Null, Float[Array, "classes features"]]:
-    """From a weight, a response and an offset for each row of the table. Also returns minus each column's slope."""
+    """From a weight, response and offset for each row. Also returns minus the loss's slope in each column."""
     (_, frame), (weight, response, offset) = shared, lane
     law, share = FAMILIES[family], weight / weight.sum()
     y = targets(family, len(offset), response, share)
