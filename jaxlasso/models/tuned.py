@@ -128,7 +128,7 @@ class Tuned(MetaEstimatorMixin, SelfTuning):  # type: ignore[misc]
 
 
 class LassoCV(RegressorMixin, SelfTuning):  # type: ignore[misc]
-    """`Tuned(Lasso(...), {"alpha": alphas})`. With no `alphas` the grid is automatic; `alpha_` is the choice."""
+    """`Tuned(Lasso(...), {"alpha": alphas})`. With no `alphas` the grid is automatic."""
 
     _kind: Any = Lasso
 
@@ -170,7 +170,7 @@ class LassoCV(RegressorMixin, SelfTuning):  # type: ignore[misc]
 
 
 class ElasticNetCV(LassoCV):
-    """`LassoCV` for `ElasticNet`. `l1_ratio` is one value or a list to choose from; `l1_ratio_` is the choice."""
+    """`LassoCV` for `ElasticNet`. `l1_ratio` is one value, or a list to choose from."""
 
     _kind = ElasticNet
 

@@ -120,7 +120,8 @@ class Effects:
         )
         caption = (
             f"Of {len(self._names):,} features, {ever:,} were chosen in at least one fold and "
-            f"{(self._share == 1).sum():,} in all. Folds share most of their rows, so this overstates stability."
+            f"{(self._share == 1).sum():,} in all. "
+            "Folds share most of their rows, so this overstates stability."
         )
         is_telling = bool(((self._share > 0) & (self._share < 1)).any())
         return Plot(
@@ -158,7 +159,7 @@ class Effects:
 
 
 def add_path(view: View, result: Any, model: Any, params: list[dict[str, Any]]) -> None:
-    """The coefficient path of a nested result or a tuning, which is solved only when it is drawn or written."""
+    """The path of a nested result or a tuning, which is solved only when it is drawn or written."""
     axes = getattr(model, "penalty_axes", ()) if hasattr(model, "coef_") else ()
     if not any(len({point.get(axis) for point in params}) > 1 for axis in axes):
         return
@@ -172,7 +173,7 @@ def add_path(view: View, result: Any, model: Any, params: list[dict[str, Any]]) 
 
 
 def _path_frame(path: Any, model: Any) -> Any:
-    """Only the features that reach furthest, as in the plot: a wide ridge path would take tens of megabytes."""
+    """Only the features that reach furthest: a wide ridge path would take tens of megabytes."""
     import pandas as pd
 
     reach = np.abs(path.coef * path.sd).reshape(-1, len(path.sd)).max(axis=0)

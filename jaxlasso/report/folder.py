@@ -27,7 +27,7 @@ PathLike = str | os.PathLike[str]
 
 
 def check_folder(folder: PathLike | None, overwrite: bool, *inputs: PathLike) -> None:
-    """Refuse a folder that cannot be written, holds earlier output, or holds an input under a report's name."""
+    """Refuse a folder that cannot be written, or that holds earlier output or an input in its place."""
     if folder is None:
         return
     folder = Path(folder)
@@ -63,7 +63,7 @@ def write_folder(
 
     inputs, command: the files that were read and the command line, recorded so that the run can be repeated.
     table: kept in the model file, as by `save`.
-    extras: further results, such as `permutation=...`. Each gets a section of the page, and a key in the JSON.
+    extras: further results, such as `permutation=...`. Each gets a section, and a key in the JSON.
     """
     check_folder(folder, overwrite, *inputs)
     if not hasattr(result, "to_dict"):

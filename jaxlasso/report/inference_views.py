@@ -1,4 +1,4 @@
-"""The views of the questions that follow a fit: is it better than chance or than another, and is it stable?"""
+"""The views of the permutation test, stability selection and comparisons."""
 
 from __future__ import annotations
 
@@ -6,8 +6,9 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from jaxlasso.report import feature_plots, style
+from jaxlasso.report import feature_plots, score_plots, style
 from jaxlasso.report.style import BLUE, GREY, INK
 from jaxlasso.report.view import Card, Plot, View
 from jaxlasso.selection.display import cell
@@ -49,6 +50,29 @@ def _null(figure: Any, test: Any) -> None:
     ax.axvline(test.score, color=BLUE, linewidth=2, label="the real response")
     ax.set(xlabel=f"pooled {style.score_name(test.scoring)}", ylabel="permutations")
     style.legend_above(ax)
+
+
+def comparison(result: Any) -> View:
+    name, splits = style.score_name(result.scoring), len(result.scores[result.best])
+    tests = result.to_frame()
+    tests["df"] = [", ".join(map(str, df)) for df in tests["df"]]
+    scores = pd.DataFrame(
+        {"model": model, "split": split, result.scoring: value}
+        for model, own in result.scores.items()
+        for split, value in enumerate(own, 1)
+    )
+    draw = partial(score_plots.by_method, scores=result.scores, unit=name)
+    caption = "A dot for each split, and a bar at their mean."
+    return View(
+        "Comparison of models",
+        f"Every model was scored on the same {splits} splits, and {result.best} has the best mean {name}. "
+        "A difference is the first model's mean score minus the second's; p_adjusted allows for the number "
+        "of pairs.",
+        plots={"comparison": Plot("Score of each model", caption, draw, 1.4 + 0.4 * len(result.scores))},
+        shown={"Tests": tests.to_dict("list")},
+        tables={"comparison": lambda: scores, "differences": lambda: tests},
+        settings={"models": list(result.scores), "splits": splits, "device": result.device},
+    )
 
 
 def stability(result: Any) -> View:

@@ -13,8 +13,8 @@ from jaxlasso.report.views import view_of
 def plot(result: Any, kind: str | Sequence[str] | None = None, *, figure: Any = None) -> Any:
     """Draw one kind of plot of a result, or several side by side, and return the figure.
 
-    With no `kind` it is the result's first; an unknown one raises an error that lists them. The plot goes on a new
-    pyplot figure, or on `figure`, which is an empty figure or subfigure.
+    With no `kind` it is the result's first; an unknown one raises an error that lists them. The plot goes
+    on a new pyplot figure, or on `figure`, which is an empty figure or subfigure.
     """
     from matplotlib import rc_context
 

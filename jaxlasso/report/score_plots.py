@@ -42,7 +42,7 @@ class Tested(NamedTuple):
             yield f"class {label(self.classes[k])}", self.y == k, self.probabilities()[:, k]
 
 
-def strips(ax: Any, rows: Sequence[np.ndarray]) -> None:
+def _strips(ax: Any, rows: Sequence[np.ndarray]) -> None:
     """A row of dots for each array, spread a little so that ties show."""
     for i, values in enumerate(rows):
         spread = np.linspace(-0.2, 0.2, len(values)) if len(values) > 1 else np.zeros(1)
@@ -51,10 +51,19 @@ def strips(ax: Any, rows: Sequence[np.ndarray]) -> None:
     ax.grid(axis="x")
 
 
+def by_method(figure: Any, scores: dict[str, np.ndarray], unit: str) -> None:
+    ax = figure.subplots()
+    _strips(ax, list(scores.values()))
+    means = [values.mean() for values in scores.values()]
+    ax.plot(means, range(len(means)), "|", color=BLUE, markersize=16, markeredgewidth=2.5)
+    style.name_rows(ax, scores, 40)
+    ax.set_xlabel(unit)
+
+
 def scores(figure: Any, result: Any, names: Sequence[str]) -> None:
     panels = figure.subplots(len(names), squeeze=False)[:, 0]
     for ax, name in zip(panels, names, strict=True):
-        strips(ax, [result.scores[name]])
+        _strips(ax, [result.scores[name]])
         ax.lines[0].set_label("an outer fold")
         ax.axvline(result.pooled[name], color=BLUE, linewidth=2, label="pooled")
         ax.axvline(result.baseline[name], color=ORANGE, linewidth=2, linestyle="--", label="predict the mean")

@@ -43,7 +43,8 @@ def nested(result: Any) -> View:
     view.shown = {"Scores": _scores(result), "Outer folds": result.to_frame().to_dict("list")}
     view.plots["scores"] = Plot(
         "The estimate and its spread",
-        "The pooled score, over all out-of-fold predictions, is the one to report. The dashed line ignores every feature.",
+        "The pooled score, over all out-of-fold predictions, is the one to report. "
+        "The dashed line ignores every feature.",
         partial(score_plots.scores, result=result, names=list(result.headline())),
     )
     _add_predictions(view, score_plots.Tested.of(result))
@@ -61,7 +62,8 @@ def nested(result: Any) -> View:
 def tuning(result: Any) -> View:
     view = View(
         f"Tuning of {type(result.model).__name__}",
-        "The least loss is an optimistic estimate of the chosen model's error; nested cross-validation gives a fair one.",
+        "The least loss is an optimistic estimate of the chosen model's error; "
+        "nested cross-validation gives a fair one.",
         notes=list(result.notes),
         tables={"tuning": result.to_frame},
         settings=_settings(result, result.model, result.params),

@@ -10,7 +10,7 @@ import pandas as pd
 
 from jaxlasso.report import score_plots, style
 from jaxlasso.report.selection_views import nested
-from jaxlasso.report.style import BLUE, GREY, ORANGE
+from jaxlasso.report.style import GREY, ORANGE
 from jaxlasso.report.view import Card, Plot, View
 from jaxlasso.selection.display import cell
 
@@ -36,7 +36,8 @@ def tuning(study: Any) -> View:
     summary = study.to_frame()
     return View(
         "The tuning study",
-        f"{study.replicates:,} simulated tables for each number of columns p. EMSE is the expected squared error "
+        f"{study.replicates:,} simulated tables for each number of columns p. "
+        "EMSE is the expected squared error "
         "of the fitted slopes' prediction on a new row, so less is better.",
         notes=list(study.notes),
         plots={
@@ -101,8 +102,9 @@ def laxgb(study: Any) -> View:
         plots={
             "methods": Plot(
                 "Test error of each method",
-                "A dot for each split, and a bar at their mean. Features chosen on all rows have seen the test rows.",
-                partial(_methods, rmse=study.test_rmse),
+                "A dot for each split, and a bar at their mean. "
+                "Features chosen on all rows have seen the test rows.",
+                partial(score_plots.by_method, scores=study.test_rmse, unit="test RMSE"),
             ),
             "subsets": Plot(
                 "Trees on each lasso subset",
@@ -127,15 +129,6 @@ def laxgb(study: Any) -> View:
         },
         settings={"splits": splits, "seed": study.seed, "device": study.device},
     )
-
-
-def _methods(figure: Any, rmse: dict[str, np.ndarray]) -> None:
-    ax = figure.subplots()
-    score_plots.strips(ax, list(rmse.values()))
-    means = [values.mean() for values in rmse.values()]
-    ax.plot(means, range(len(means)), "|", color=BLUE, markersize=16, markeredgewidth=2.5)
-    style.name_rows(ax, rmse, 40)
-    ax.set_xlabel("test RMSE")
 
 
 def _errors(ax: Any, name: str, table: dict[str, list[Any]], first: bool) -> None:

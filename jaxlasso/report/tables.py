@@ -10,12 +10,12 @@ _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 
 
 def to_csv(frame: Any) -> str:
-    """The frame without its index. Text that a spreadsheet would run as a formula gains a leading apostrophe."""
+    """Without the index. Text that a spreadsheet would run as a formula gains a leading apostrophe."""
     safe = frame.set_axis(range(frame.shape[1]), axis=1)
     for j, dtype in enumerate(frame.dtypes):
         if dtype.kind not in "biuf":
             safe[j] = safe[j].astype(object).map(_as_text)
-    # The writer quotes only the characters of its own line ending, and a bare CR in a cell would start a new row.
+    # The writer quotes only the characters of its own line ending, and a bare CR would start a new row.
     text = safe.to_csv(header=[_as_text(name) for name in frame.columns], index=False, lineterminator="\r\n")
     return re.sub(r'("[^"]*")|\r\n', lambda found: found[1] or "\n", text)
 

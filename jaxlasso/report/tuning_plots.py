@@ -33,7 +33,7 @@ class Surface(NamedTuple):
         return cls(tuning.params, tuning.mean_loss, tuning.standard_error, diverged, tuning.best_index)
 
     def lines(self, axis: str) -> dict[str, np.ndarray]:
-        """For each setting of the other axes, the points along `axis`, by rising value if those are numbers."""
+        """For each setting of the other axes, the points along `axis`, rising if they are numbers."""
         others = [name for name in varying(self.params) if name != axis]
         lines: dict[str, list[int]] = {}
         for i, point in enumerate(self.params):

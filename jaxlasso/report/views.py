@@ -15,6 +15,7 @@ _VIEWS = {
     "PerResponse": "selection_views.per_response",
     "PermutationTest": "inference_views.permutation",
     "StabilitySelection": "inference_views.stability",
+    "Comparison": "inference_views.comparison",
     "TuningStudy": "study_views.tuning",
     "ProstateStudy": "study_views.prostate",
     "LaxgbStudy": "study_views.laxgb",

@@ -26,12 +26,12 @@ _FEW_LEVELS, _IDENTIFIER_SHARE = (
 def encode(
     X: Any, known: Columns | None = None, owner: str = "the model", *, lenient: bool = False
 ) -> tuple[np.ndarray, Columns]:
-    """The matrix and its columns. With `known` columns, those are matched by name where both sides have names.
+    """The matrix and its columns. `known` columns are matched by name, where both sides have names.
 
     A text column becomes one 0/1 column per level, with no reference level. So a level that a fold lacks is a
     constant column there, which is the same as never having seen it.
 
-    lenient: for another library's estimator, which reads X itself. Any column passes, as codes for its values.
+    lenient: for another library's estimator, which reads X itself. Any column passes, as codes.
     """
     if hasattr(X, "to_pandas") and hasattr(X, "columns"):  # Polars and Arrow
         X = X.to_pandas()
@@ -52,7 +52,7 @@ def encode(
 
 def check_values(X: np.ndarray, columns: Columns, accepts_nan: bool) -> bool:
     """Refuse infinite and overflowing values, and NaN unless it is accepted. Returns whether there is NaN."""
-    if -LARGEST <= X.min() and X.max() <= LARGEST:
+    if X.min() >= -LARGEST and X.max() <= LARGEST:
         return False
     bad = np.abs(X) > LARGEST if accepts_nan else ~(np.abs(X) <= LARGEST)
     if not bad.any():

@@ -1,4 +1,4 @@
-"""Any other scikit-learn estimator or pipeline in the three verbs, by an ordinary loop over the same splits."""
+"""Any other scikit-learn estimator or pipeline in the three verbs, by an ordinary loop over the splits."""
 
 from __future__ import annotations
 
@@ -103,7 +103,7 @@ class _Estimators:
 
 
 def _weight_parameters(estimator: Any) -> list[str]:
-    """The arguments of `fit` that carry weights: in a pipeline, to each step that takes them, if the last does."""
+    """Where `fit` takes weights: in a pipeline, at each step that can, provided that the last can."""
     if not hasattr(estimator, "steps"):
         return ["sample_weight"] * (
             hasattr(estimator, "fit") and has_fit_parameter(estimator, "sample_weight")
