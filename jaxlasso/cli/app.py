@@ -10,7 +10,7 @@ from jaxlasso.cli import study
 from jaxlasso.cli.cv import cv
 from jaxlasso.cli.fit import fit, predict
 from jaxlasso.cli.options import with_groups
-from jaxlasso.cli.sweep import sweep
+from jaxlasso.cli.sweep import sweep, tuning
 
 
 class SectionedHelp(TyperCommand):
@@ -42,7 +42,7 @@ def _group(text: str, *commands: Any) -> typer.Typer:
 
 
 app = _group("Leak-free nested cross-validation for sparse regression.", cv, fit, predict, sweep)
-app.add_typer(_group("Run a published experiment.", study.prostate, study.tuning, study.laxgb), name="study")
+app.add_typer(_group("Run a published experiment.", study.prostate, tuning, study.laxgb), name="study")
 
 
 def _print_version(wanted: bool) -> None:

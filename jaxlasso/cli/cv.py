@@ -17,7 +17,7 @@ from jaxlasso.cli.options import (
     option,
 )
 from jaxlasso.io import values
-from jaxlasso.io.recipe import Recipe
+from jaxlasso.io.recipe import Recipe, model_name
 from jaxlasso.report.folder import check_folder
 
 
@@ -44,6 +44,31 @@ def cv(
             "Folds", None, "The final model: tune again on all rows, or refit the point chosen most often."
         ),
     ] = "tune",
+    compare: Annotated[
+        str,
+        option(
+            "Further questions",
+            "MODELS",
+            "Test the model against these, as in ridge,boosted-trees.",
+            show_default=False,
+        ),
+    ] = "",
+    permutations: Annotated[
+        int,
+        option(
+            "Further questions",
+            "N",
+            "Test against chance, by this many runs on a shuffled target.",
+            min=0,
+            show_default=False,
+        ),
+    ] = 0,
+    stability: Annotated[
+        bool,
+        option(
+            "Further questions", None, "Count how often half of the rows chooses each feature.", "--stability"
+        ),
+    ] = False,
     as_json: Json = False,
     out: OutFolder = None,
     overwrite: Overwrite = False,
@@ -58,6 +83,9 @@ def cv(
     outer_scheme = values.whole_table_scheme(outer, "--outer", repeats, columns)
     if (inner_scheme := values.scheme(inner, "--inner"))[0] == "mc":
         raise values.OptionError("--inner", "mc is for the outer folds.")
+    rivals = [model_name(name, "--compare") for name in compare.split(",") if name.strip()]
+    if rivals and (columns.test_set or outer_scheme == ("mc", 1)):
+        raise values.OptionError("--compare", "a test needs at least two splits, and there is only one.")
     check_folder(out, overwrite, file)
 
     from jaxlasso.io.dataset import read_dataset
@@ -71,11 +99,24 @@ def cv(
 
     jaxlasso.enable_cache()
     model = recipe.estimator(data, family, seed)
-    shared = recipe.arguments(data, seed, device) | {
+    problem, common = (model, data.X, y, recipe.axes(model)), recipe.arguments(data, seed, device)
+    folds = {
         "outer": whole_table(outer_scheme, repeats, model, data, y, seed),
         "inner": splitter(inner_scheme, seed),
     }
-    result = jaxlasso.nested_cv(model, data.X, y, recipe.axes(model), final=final, **shared)
-    extras: dict[str, Any] = both_rules(result.final_tuning)
-    output.show(as_json, result, data=data.summary, **extras)
-    output.write_report(out, result, overwrite, [file], table=data.layout, data=data.summary, **extras)
+    extras: dict[str, Any] = {}
+    # These come first, since not every model allows them.
+    if rivals:
+        models = recipe.contenders(data, family, seed, rivals, folds["inner"])
+        extras["comparison"] = jaxlasso.compare(models, data.X, y, folds["outer"], **_without(common, "rule"))
+    if stability:
+        extras["stability"] = jaxlasso.stability_selection(*problem, **_without(common, "rule", "scoring"))
+    result = jaxlasso.nested_cv(*problem, final=final, **folds, **common)
+    if permutations:
+        extras["permutation"] = jaxlasso.permutation_test(*problem, permutations, **folds, **common)
+    extras = {"data": data.summary} | both_rules(result.final_tuning) | extras
+    output.deliver(result, as_json, out, overwrite, [file], data.layout, **extras)
+
+
+def _without(arguments: dict[str, Any], *names: str) -> dict[str, Any]:
+    return {name: value for name, value in arguments.items() if name not in names}

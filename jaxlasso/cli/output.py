@@ -20,31 +20,32 @@ def say(text: object, as_json: bool) -> None:
 def show(as_json: bool, main: Any, **extras: Any) -> None:
     """A result and what goes with it: as tables, or as one object with the extras under their names."""
     if as_json:
-        print(
-            json.dumps(
-                main.to_dict() | {name: _plain(extra) for name, extra in extras.items()}, allow_nan=False
-            )
-        )
-    else:
-        print("\n\n".join(str(part) for part in (main, *(v for k, v in extras.items() if k != "data"))))
+        whole = main.to_dict() | {name: extra.to_dict() for name, extra in extras.items()}
+        text = json.dumps(whole, allow_nan=False)
+    else:  # what was read has been said already
+        text = "\n\n".join(map(str, [main, *(extra for name, extra in extras.items() if name != "data")]))
+    print(text, flush=True)
 
 
-def _plain(extra: Any) -> Any:
-    return extra.to_dict() if hasattr(extra, "to_dict") else extra
-
-
-def write_report(
-    out: Path | None, result: Any, overwrite: bool, inputs: Sequence[Path] = (), **extras: Any
+def deliver(
+    result: Any,
+    as_json: bool,
+    out: Path | None,
+    overwrite: bool,
+    inputs: Sequence[Path] = (),
+    table: dict[str, Any] | None = None,
+    **extras: Any,
 ) -> None:
-    if out is not None:
-        page = write_folder(
-            out, result, overwrite=overwrite, inputs=inputs, command=_command_line(), **extras
-        )
-        print(f"\nWrote the report to {page}", file=sys.stderr)
-
-
-def _command_line() -> str:
-    return shlex.join(["jaxlasso", *sys.argv[1:]])
+    """Print a result and write its report, so that a closed pipe or a full disk costs only one of them."""
+    try:
+        show(as_json, result, **extras)
+    finally:
+        if out is not None:
+            command = shlex.join(["jaxlasso", *sys.argv[1:]])
+            page = write_folder(
+                out, result, overwrite=overwrite, inputs=inputs, command=command, table=table, **extras
+            )
+            print(f"\nWrote the report to {page}", file=sys.stderr)
 
 
 def check_out_file(path: Path | None, overwrite: bool, *inputs: Path) -> None:

@@ -1,4 +1,4 @@
-"""`jaxlasso study`: the published experiments."""
+"""`jaxlasso study`: the published experiments. The tuning study runs as a sweep, and is defined there."""
 
 from typing import Annotated
 
@@ -6,7 +6,6 @@ import jaxlasso
 from jaxlasso.cli import output
 from jaxlasso.cli.options import Device, Features, File, Json, OutFolder, Overwrite, Reading, Seed, option
 from jaxlasso.core.errors import InputError
-from jaxlasso.io import values
 from jaxlasso.report.folder import check_folder
 
 
@@ -24,26 +23,7 @@ def prostate(
     check_folder(out, overwrite)
     jaxlasso.enable_cache()
     result = jaxlasso.prostate_study(seed, device)
-    output.show(as_json, result)
-    output.write_report(out, result, overwrite)
-
-
-def tuning(
-    p: Annotated[str, option("Design", "LIST", "The numbers of columns.", "--p")] = "200,400,1000,2000,5000",
-    replicates: Annotated[int, option("Design", "N", "Simulated tables for each p.", min=1)] = 200,
-    as_json: Json = False,
-    out: OutFolder = None,
-    overwrite: Overwrite = False,
-    seed: Seed = 0,
-    device: Device = "auto",
-) -> None:
-    """Eleven ways to tune the adaptive elastic net after screening."""
-    widths = values.integers(p, "--p")
-    check_folder(out, overwrite)
-    jaxlasso.enable_cache()
-    result = jaxlasso.tuning_study(widths, replicates, seed, device)
-    output.show(as_json, result)
-    output.write_report(out, result, overwrite)
+    output.deliver(result, as_json, out, overwrite)
 
 
 def laxgb(
@@ -70,5 +50,4 @@ def laxgb(
     output.say(data.summary, as_json)
     jaxlasso.enable_cache()
     result = jaxlasso.laxgb_study(data.X, data.y, splits=splits, seed=seed, device=device)
-    output.show(as_json, result, data=data.summary)
-    output.write_report(out, result, overwrite, [file], data=data.summary)
+    output.deliver(result, as_json, out, overwrite, [file], data=data.summary)

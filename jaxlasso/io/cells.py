@@ -19,7 +19,7 @@ from jaxlasso.io.options import FileOptions
 
 MAX_BYTES = 2**30
 MAX_CELLS = 50_000_000
-SEPARATOR_NAMES = {"tab": "\t", "semicolon": ";", "bar": "|", "comma": ",", "space": " "}
+SEPARATOR_NAMES = {"tab": "\t", "semicolon": ";", "comma": ",", "bar": "|", "space": " "}
 
 
 @dataclass

@@ -115,17 +115,22 @@ def why_no_feature(table: Table, j: int, is_numeric: bool) -> str | None:
 
 
 def _distinct_integers(values: NDArray[np.float64]) -> bool:
-    return len(values) >= 5 and bool((values == np.round(values)).all()) and len(set(values)) == len(values)
+    """A few cells may be missing or repeated, as they are after rows have been added or copied."""
+    present = values[~np.isnan(values)]
+    return len(set(present)) >= max(5, 0.95 * len(values)) and bool((present == np.round(present)).all())
 
 
 def _is_row_number(values: NDArray[np.float64], name: str) -> bool:
-    """A count of the rows: in order, perhaps with rows deleted since, or from 0 or 1 in any order."""
+    """A count of the rows: in any order, or in order with some rows deleted since."""
     if not _distinct_integers(values):
         return False
-    steps, span = np.diff(values), np.ptp(values) + 1
-    if (steps > 0).all() or (steps < 0).all():
-        return bool(span <= 1.5 * len(values) or _ID_NAME.fullmatch(name))
-    return bool(span == len(values) and (values.min() in (0, 1) or len(values) >= 10))
+    values = values[~np.isnan(values)]
+    steps, span, count = np.diff(values), np.ptp(values) + 1, len(set(values))
+    ordered, from_start = (steps >= 0).all() or (steps <= 0).all(), values.min() in (0, 1)
+    if span == count:
+        return bool(ordered or from_start or count >= 10)
+    dense = span <= 1.5 * count and (from_start or count >= 20)
+    return bool(ordered and (dense or _ID_NAME.fullmatch(name)))
 
 
 def looks_like_identifier(table: Table, j: int) -> bool:

@@ -53,7 +53,9 @@ def find_layout(cells: Cells, parsed: Parsed, header: str | None) -> Layout:
         raise InputError("there are no rows of data below the header.")
 
     width = Counter(cells.lengths[rows].tolist()).most_common(1)[0][0]
-    names = [""] * cells.shape[1] if name_row is None else _names(cells, name_row, extra, width)
+    names = [""] * cells.shape[1]
+    if name_row is not None:
+        names = _names(cells, name_row, extra, _has_row_names(cells, parsed, name_row, rows, width))
     _check_widths(cells, parsed, rows, width, names)
     header_rows = sorted(extra if name_row is None else [name_row, *extra])
     skipped = [i for i in filled[filled < start] if i not in header_rows]
@@ -195,11 +197,28 @@ def _labels_a_summary(cells: Cells, parsed: Parsed, above: NDArray[np.int64], ro
     return label not in others
 
 
-def _names(cells: Cells, name_row: int, extra: list[int], width: int) -> list[str]:
+def _has_row_names(cells: Cells, parsed: Parsed, name_row: int, rows: NDArray[np.int64], width: int) -> bool:
+    """R gives row names no header cell. Any other short header leaves the names in doubt."""
+    length = cells.lengths[name_row]
+    if parsed.empty[rows, length:width].all():
+        return False
+    labelled = parsed.word[rows, 0].all() or cells.source.get("separator") != "comma"
+    distinct = len(set(cells.take(rows, 0))) == len(rows)
+    counted = len(rows) > 3 and np.array_equal(parsed.numbers[rows, 0], np.arange(len(rows)) + 1)
+    if length == width - 1 and distinct and (labelled or counted):
+        return True
+    raise InputError(
+        f"the header has {length} cells and the rows below it {width}. Do values hold the separator, as "
+        "decimal commas would? See --separator and --header."
+    )
+
+
+def _names(cells: Cells, name_row: int, extra: list[int], row_names: bool) -> list[str]:
     """Unique names. The other header rows fill in blanks and tell repeated names apart."""
-    names = [tidy(name) for name in cells.row(name_row)]
-    if cells.lengths[name_row] == width - 1 and cells.take(np.array([name_row + 1]), width - 1)[0]:
-        names = ["", *names[:-1]]  # R's write.table gives its row names no header cell
+    # pandas writes "Unnamed: 0" where it once read a blank.
+    names = [re.sub(r"^Unnamed: \d+$", "", tidy(name)) for name in cells.row(name_row)]
+    if row_names:
+        names = ["", *names[:-1]]
     names[0] = names[0].removeprefix("# ")  # numpy.savetxt
     for row in extra:
         labels, repeated, label = [tidy(text) for text in cells.row(row)], Counter(names), ""

@@ -97,20 +97,36 @@ class Recipe:
         }
         if family != "gaussian" and name in _L1_RATIO:
             params["l1_ratio"] = _L1_RATIO[name]
-        if data.unpenalized:
-            if "penalty_factor" not in known:
-                raise InputError(f"--unpenalized does not apply to the model {name}.")
+        if data.unpenalized and "penalty_factor" in known:
             params["penalty_factor"] = dict.fromkeys(data.unpenalized, 0.0)
+        elif data.unpenalized and not rival:
+            raise InputError(f"--unpenalized does not apply to the model {name}.")
         for key, value in ({} if rival else self.fixed).items():
             if key not in known:
                 raise InputError(f"The model {name} has no parameter '{key}'. It has {', '.join(known)}.")
             params[key] = values.build(value)
         return model.set_params(**params)
 
+    def contenders(
+        self, data: Dataset, family: str, seed: int, rivals: list[str], inner: Any
+    ) -> dict[str, Any]:
+        """The model and its rivals by name, each tuning itself. A rival has its default settings and grid."""
+
+        def tuned(model: Any, grid: Any, rule: Any) -> Any:
+            return jaxlasso.Tuned(model, grid, inner, rule, scoring=self.options.scoring, random_state=seed)
+
+        own, rule = self.estimator(data, family, seed), values.build(self.rule)
+        found = {self.name: tuned(own, self.axes(own), rule)}
+        for name in rivals:
+            model = self.estimator(data, family, seed, name)
+            label = f"{name} (default)" if name == self.name else name
+            found[label] = tuned(model, None, rule if model.has_criteria or rule == "1se" else "min")
+        return found
+
     def axes(self, model: Any) -> dict[str, list[Any]] | None:
         """The grid. A fixed value must not be tuned, so it takes the place of the model's own axis."""
         axes = {name: [values.build(value) for value in axis] for name, axis in self.grid.items()}
-        tuned = {*model.penalty_axes, *getattr(model, "default_grid", ())}
+        tuned = {*model.penalty_axes, *getattr(model, "default_grid", ()), "l2"}  # the adaptive net's
         if not axes and tuned.isdisjoint(self.fixed):
             return None
         pinned = {name: [value] for name, value in self.fixed.items() if name in tuned}

@@ -88,9 +88,15 @@ class Selector:
         ]
         hint = f" Did you mean '{close[0]}'?" if close else ""
         notes = "".join(f" {note}" for note in table.notes if "header" in note)
+        mark = table.source.get("separator")
         sheet = f", sheet '{table.source['sheet']}'," if "sheet" in table.source else ""
         return InputError(
             f"{option}: {table.path.name}{sheet} has no column '{text}'.{hint} Its columns, numbered "
             f"{table.positions[0]} to {table.positions[-1]}, are {name_list(table.names)}."
             + (f"{notes} If that is wrong, use --header." if notes else "")
+            + (
+                f" The separator was taken as {mark}; see --separator."
+                if len(table.names) < 3 and mark
+                else ""
+            )
         )

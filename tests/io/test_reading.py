@@ -139,6 +139,7 @@ def test_an_ambiguous_mark_is_asked_about(tmp_path):
         (text().replace("2679.5", "1e999"), "row 3, column 'conc' holds '1e999'"),
         (text().replace("0.1695", "high"), "row 3, column 'y' holds 'high'"),
         (text().replace("2679.5", "2679,5"), "row 3 has 5 cells where the others have 4"),
+        ("x,y\n1,5,3\n2,5,4\n7,25,1\n", "the header has 2 cells and the rows below it 3"),
         (text()[:-8], "row 7 has 3 cells"),
         (text().replace("Bern", '"Bern', 1), "row 3 has 2 cells"),
         ("1.5,oops,2\n2.5,3,1\n3.5,4,7\n", "--header 1 or --header none"),

@@ -28,6 +28,8 @@ def read(tmp_path):
         ("obs", np.arange(1, N + 1), "row number"),
         ("obs", RNG.permutation(N), "row number"),
         ("obs", np.delete(np.arange(101, 104 + N), [3, 4, 9]), "row number"),
+        ("obs", [*range(1, N), np.nan], "row number"),
+        ("Unnamed: 0", [0, 1, 2] * 8, "no name"),
         ("patient_id", np.arange(N) * 37, "row number"),
         ("name", [f"S{i}" for i in range(N)], "identifier"),
         ("seen", ["2024-03-01", "2024-04-02"] * 12, "dates"),
@@ -38,12 +40,13 @@ def read(tmp_path):
     ],
 )
 def test_columns_left_out_unless_asked_for(read, name, values, reason):
-    data = read({name: values})
+    extra, name = {name: values}, name.replace("Unnamed: 0", "column_5")
+    data = read(extra)
     assert data.summary.left_out == {name: reason}
     assert f"Left out: {name}" in str(data.summary)
-    assert name in read({name: values}, keep=[name]).X
-    assert name in read({name: values}, features=[f"a,{name}"]).X
-    assert name not in read({name: values}, features=["1-5"]).X
+    assert name in read(extra, keep=[name]).X
+    assert name in read(extra, features=[f"a,{name}"]).X
+    assert name not in read(extra, features=["1-5"]).X
 
 
 def test_an_integer_identifier_is_pointed_out(read):

@@ -1,0 +1,159 @@
+"""`jaxlasso cv` gives what the library gives for the same table and settings."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import jaxlasso as jl
+from jaxlasso.io import schemes, values
+from jaxlasso.io.dataset import read_dataset
+from jaxlasso.io.options import ModelOptions, Roles
+from jaxlasso.io.recipe import Recipe
+
+CV = "cv lab.csv --target y"
+
+
+def expected(lab, model=None, **arguments):
+    model = model or jl.Lasso(missing="mean")
+    return jl.nested_cv(model, lab.drop(columns=["sample", "y"]), lab["y"], **arguments)
+
+
+@pytest.mark.parametrize(
+    ("options", "params", "arguments"),
+    [
+        ("", {}, {}),
+        ("--rule 1se --seed 3", {}, {"rule": "1se", "seed": 3}),
+        ("--rule ebic:0.25", {}, {"rule": jl.EBIC(0.25)}),
+        ("--outer 3x2", {}, {"outer": jl.Blocked3x2(0)}),
+        ("--unpenalized b,site", {"penalty_factor": {"b": 0, "site": 0}}, {}),
+        ("--screen sis:3 --set lower=0", {"screen": jl.SIS(3), "lower": 0}, {}),
+        (
+            "--grid alpha=1:0.01:100 --final vote",
+            {},
+            {"grid": {"alpha": np.geomspace(1, 0.01, 100)}, "final": "vote"},
+        ),
+    ],
+)
+def test_options_reach_the_library(run, lab, options, params, arguments):
+    found = run(f"{CV} --json {options}").json
+    result = expected(lab, jl.Lasso(missing="mean", **params), **arguments)
+    np.testing.assert_allclose(found["predictions"], result.predictions, atol=1e-9)
+    assert found["final_params"] == pytest.approx(result.final_params)
+
+
+def test_groups_weights_and_offset_reach_the_library(run, lab):
+    roles = {"groups": np.arange(48) // 2, "sample_weight": 1.0 + np.arange(48) % 3, "offset": lab["a"] ** 2}
+    lab.assign(**roles).to_csv("lab.csv", index=False)
+    found = run(f"{CV} --json --groups groups --weights sample_weight --offset offset").json
+    np.testing.assert_allclose(found["predictions"], expected(lab, **roles).predictions, atol=1e-9)
+
+
+def test_further_questions_are_the_library_s_and_reach_the_report(run, lab):
+    found = run(f"{CV} --json --compare ridge --permutations 3 --stability --out results").json
+    assert found["comparison"]["scores"]["lasso"] == pytest.approx(found["scores"]["mse"])
+    assert found["comparison"]["scores"]["ridge"] == pytest.approx(
+        expected(lab, jl.Ridge(missing="mean")).scores["mse"]
+    )
+    assert found["permutation"]["p_value"] == 1 / 4
+    library = jl.stability_selection(jl.Lasso(missing="mean"), lab.drop(columns=["sample", "y"]), lab["y"])
+    assert found["stability"] == library.to_dict()
+    assert {"permutations.csv", "stability.csv"} <= {path.name for path in Path("results").iterdir()}
+    assert "corrected t" in Path("results/report.html").read_text("utf-8")
+
+
+def test_a_fixed_test_set_is_the_only_one_predicted(run, lab):
+    lab.assign(train=["T"] * 40 + ["F"] * 8).to_csv("lab.csv", index=False)
+    found = run(f"{CV} --json --test-set train=F").json
+    assert [value is not None for value in found["predictions"]] == [False] * 40 + [True] * 8
+
+
+def test_the_text_says_what_was_read_and_sets_both_rules_side_by_side(run, lab):
+    out = run(CV).out
+    order = ["Read 48 rows", "Categories: site", "Left out: sample", "fold", "Pooled", "(intercept)", "(1se)"]
+    places = [out.index("\n" + text if text == "fold" else text) for text in order]
+    assert places == sorted(places)
+    assert out.count("[bold]c[/x]") == 3
+
+
+def test_a_target_of_labels_is_classified(run, lab):
+    lab.assign(y=np.where(lab["y"] > 0, "ill", "well")).to_csv("lab.csv", index=False)
+    outcome = run(f"{CV} --json")
+    assert (outcome.json["family"], outcome.json["classes"]) == ("binomial", ["ill", "well"])
+    assert outcome.json["final_model"]["params"]["l1_ratio"] == 1
+    assert "the family is binomial" in outcome.err
+
+
+def test_out_writes_a_report_and_never_overwrites_unasked(run, lab):
+    found = run(f"{CV} --json --out results").json
+    assert json.loads(Path("results/result.json").read_text()) == found
+    assert (
+        json.loads(Path("results/run.json").read_text())["command"] == f"jaxlasso {CV} --json --out results"
+    )
+    predicted = run("predict results/model.jlm lab.csv --json").json["predictions"]
+    np.testing.assert_allclose(predicted, expected(lab).final_model.predict(lab), atol=1e-9)
+    again = run(f"{CV} --out results")
+    assert (again.status, again.out) == (1, "")
+    assert "--overwrite" in again.err
+
+
+@pytest.mark.parametrize(("scheme", "repeats", "count"), [("4", 3, 12), ("mc:7", 1, 7), ("loo", 1, 24)])
+def test_schemes_keep_groups_whole(lab, tmp_path, scheme, repeats, count):
+    lab.assign(cage=np.arange(48) // 2).to_csv(tmp_path / "lab.csv", index=False)
+    data = read_dataset(tmp_path / "lab.csv", Roles("y", groups="cage"))
+    made = schemes.whole_table(values.scheme(scheme, ""), repeats, jl.Lasso(missing="mean"), data, data.y, 0)
+    splits = made if isinstance(made, list) else list(made.split(data.X, data.y, data.groups))
+    assert len({tuple(test) for _, test in splits}) == len(splits) == count
+    assert all(set(data.groups[train]).isdisjoint(data.groups[test]) for train, test in splits)
+
+
+@pytest.mark.parametrize(
+    ("model", "fixed", "axis"),
+    [("lasso", "alpha", 0.3), ("boosted-trees", "n_estimators", 100), ("adaptive", "l2", 0)],
+)
+def test_a_fixed_value_is_not_tuned(lab, tmp_path, model, fixed, axis):
+    data, recipe = (
+        read_dataset(tmp_path / "lab.csv", Roles("y")),
+        Recipe(ModelOptions(model, fixed=[f"{fixed}={axis}"])),
+    )
+    assert recipe.axes(recipe.estimator(data, "gaussian"))[fixed] == [axis]
+
+
+def test_grid_values():
+    axes = values.grid(["alpha=1:0.01:3,5", "max-depth=2,3", "screen=none,SIS(4)", "standardize=false"])
+    assert axes["alpha"] == pytest.approx([1, 0.1, 0.01, 5])
+    assert (axes["max_depth"], axes["standardize"]) == ([2, 3], [False])
+    assert [values.build(screen) for screen in axes["screen"]] == [None, jl.SIS(4)]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--target z", "no column 'z'"),
+        ("--outer 49", "49 folds"),
+        ("--grid depth=1,2", "Unknown grid key 'depth'"),
+        ("--grid alpha=big", "alpha must be"),
+        ("--set depth=1", "no parameter 'depth'"),
+        ("--scoring auc", "auc"),
+        ("--weights a", "row 3, column 'a'"),
+        ("--family poisson", "negative in row"),
+        ("--family binomial", "too many to be classes"),
+        ("--target site --family gaussian", "holds labels"),
+        ("--target site --model scad", "no multinomial form"),
+        ("--model boosted-trees --unpenalized a", "does not apply"),
+        ("--model subgradient --grid step=5,10", "diverged"),
+        ("--out lab.csv", "not a folder"),
+    ],
+)
+def test_bad_input_gets_one_message(run, lab, options, message):
+    outcome = run(f"{CV} {options}")
+    assert outcome.status == 1
+    assert outcome.err.startswith("Error: ")
+    assert outcome.err.count("\n") == 1
+    assert message in outcome.err
+
+
+def test_study_prostate(run):
+    found = run("study prostate --json").json
+    assert found["summary"]["mse"] == pytest.approx({"mean": 0.51209, "sd": 0.20222}, abs=1e-4)
