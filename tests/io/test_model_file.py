@@ -7,25 +7,13 @@ import zipfile
 
 import numpy as np
 import optax
-import pandas as pd
 import pytest
 from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import KFold
 
 import jaxlasso as jl
 from jaxlasso.io.model_state import NotSaved, decode, encode
-
-
-def table():
-    rng = np.random.RandomState(0)  # its stream is frozen, as the saved fixtures need
-    X = pd.DataFrame(rng.normal(size=(48, 4)).round(3), columns=["a", "b", "<b>x", "=1+1"])
-    X["site"] = ["Bern", "Zürich", "Genève"] * 16
-    y = (2 * X["a"] + (X["site"] == "Bern") + rng.normal(size=48)).to_numpy().round(3)
-    X.loc[3, "b"] = np.nan
-    return X, y
-
-
-X, Y = table()
+from tests.io.saved_models import FOLDER, MODELS, X, Y, outputs
 
 
 @pytest.fixture(scope="module")
@@ -47,6 +35,24 @@ def rewrite(path, change):
     with zipfile.ZipFile(path, "w") as archive:
         for name, member in (members | {"model.json": json.dumps(content)}).items():
             archive.writestr(name, member)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_a_file_from_format_1_predicts_as_when_it_was_saved(name, tmp_path):
+    loaded = jl.load(FOLDER / f"{name}.jlm")
+    assert type(loaded) is type(MODELS[name][0])
+    np.testing.assert_allclose(outputs(loaded), np.load(FOLDER / f"{name}.npy"), rtol=1e-9, atol=1e-12)
+    jl.save(loaded, tmp_path / "again.jlm")
+    again = jl.load(tmp_path / "again.jlm")
+    np.testing.assert_array_equal(outputs(again), outputs(loaded))
+    assert repr(again) == repr(loaded)
+
+
+def test_every_estimator_has_a_saved_file():
+    exported = (getattr(jl, name) for name in jl.__all__ if name[0].isupper())
+    assert {kind for kind in exported if hasattr(kind, "fit")} == {
+        type(model) for model, _ in MODELS.values()
+    }
 
 
 def test_values_survive_json():
