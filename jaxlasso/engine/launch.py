@@ -11,7 +11,7 @@ import numpy as np
 from jaxlasso.core.errors import TooLargeError
 from jaxlasso.engine import memory
 from jaxlasso.engine.devices import local_devices, numerics, resolve
-from jaxlasso.engine.padding import bucket
+from jaxlasso.engine.padding import aligned_zeros, bucket
 from jaxlasso.engine.programs import Kernel, Program
 from jaxlasso.engine.settings import current
 from jaxlasso.engine.threads import in_parallel, thread_count
@@ -81,7 +81,16 @@ def run(
         lambda at: solve(at, min(at + size, count), capacity), range(0, count, size), threads
     )
     parts = [part for batch in batches for part in batch]
-    return parts if finish is not None else jax.tree.map(lambda *leaves: np.concatenate(leaves), *parts)
+    return parts if finish is not None else jax.tree.map(_joined, *parts)
+
+
+def _joined(*parts: np.ndarray) -> np.ndarray:
+    """One output of all batches. A large one is aligned, so that a later launch can share it without a copy."""
+    if parts[0].nbytes < _SMALL_BYTES:
+        return np.concatenate(parts)
+    return np.concatenate(
+        parts, out=aligned_zeros((sum(map(len, parts)), *parts[0].shape[1:]), parts[0].dtype)
+    )
 
 
 def _plan(program: Program, count: int, room: int, lane_bytes: int) -> tuple[int, int, int]:

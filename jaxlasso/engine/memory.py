@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from functools import cache
+
+import numpy as np
 import psutil
 
 from jaxlasso.core.errors import TooLargeError
@@ -38,6 +41,15 @@ def lanes_that_fit(lanes: int, lane_bytes: int, shared_bytes: int = 0, platform:
         return lanes
     require(shared_bytes + lane_bytes, "A single fit", platform)
     return max(1, min(lanes, (budget(platform) - shared_bytes) // lane_bytes))
+
+
+@cache
+def keep_freed_memory() -> None:
+    """Stop glibc from handing every launch's scratch memory back to the system, only to fault it in again.
+
+    Freeing one large block raises the size up to which it reuses memory. The block is never touched.
+    """
+    np.empty(30 * 2**20, np.uint8)
 
 
 def _readable(size: int) -> str:

@@ -39,8 +39,9 @@ def compact(weight: np.ndarray, capacity: int | None = None) -> Rows:
     return Rows(position, packed)
 
 
-def aligned_zeros(shape: tuple[int, ...]) -> np.ndarray:
-    """Float64 zeros on a 64-byte boundary, which JAX's CPU client uses in place instead of copying."""
-    buffer = np.zeros(math.prod(shape) + 8)
-    start = -buffer.ctypes.data % 64 // 8
-    return buffer[start : start + math.prod(shape)].reshape(shape)
+def aligned_zeros(shape: tuple[int, ...], dtype: Any = np.float64) -> np.ndarray:
+    """Zeros on a 64-byte boundary, which JAX's CPU client uses in place instead of copying."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    buffer = np.zeros(size + 64, np.uint8)
+    start = -buffer.ctypes.data % 64
+    return buffer[start : start + size].view(dtype).reshape(shape)

@@ -79,11 +79,10 @@ def certify(
     terms: Terms,
     path: Path,
     coef: Float[Array, "points features"],
-    outside: Array | float = 0.0,
 ) -> tuple[Float[Array, " points"], Float[Array, " points"], Float[Array, "points features"]]:
     """The gap, the mean squared residual and the gradient of each point, from its coefficients alone."""
     residual = problem.target - coef @ problem.rows
     rss = problem.rss(coef, residual)
     l1, l2 = path.l1[:, None] * terms.l1_factor, path.l2[:, None] * terms.l2_factor
     gradient = problem.gradient(residual)
-    return duality_gap(gradient, coef, rss, problem.total, l1, l2, terms, outside), rss, gradient
+    return duality_gap(gradient, coef, rss, problem.total, l1, l2, terms), rss, gradient

@@ -46,7 +46,10 @@ class Frame(NamedTuple):
 
 
 def take_rows(x: Float[Array, "features n"], rows: Rows) -> Float[Array, "features rows"]:
-    return x.at[:, rows.position].get(mode="promise_in_bounds")
+    """x[:, position], but entry by entry: XLA would gather whole columns, and then have to transpose them."""
+    return x.at[jnp.arange(len(x), dtype=jnp.int32)[:, None], rows.position].get(
+        mode="promise_in_bounds", wrap_negative_indices=False
+    )
 
 
 def impute(x: Float[Array, "features rows"], fill: Float[Array, " features"], missing: bool) -> Array:

@@ -15,7 +15,7 @@ from jax.scipy.linalg import cho_solve
 from jaxtyping import Array, Float
 
 from jaxlasso.linear import certificate
-from jaxlasso.linear.indexing import with_row
+from jaxlasso.linear.indexing import transposed, with_row
 from jaxlasso.linear.quadratic import DataForm, Limits, Path, Solved, Terms
 
 _LEAST_CURVATURE = 1e-7
@@ -35,7 +35,7 @@ class _State(NamedTuple):
 
 def solve(problem: DataForm, terms: Terms, path: Path, limits: Limits, start: Array) -> Solved:
     z, y = problem
-    by_sample = lax.optimization_barrier(z.T)
+    by_sample = transposed(z)
     most_steps = jnp.minimum(limits.max_iter, _MOST_STEPS)
 
     def solve_point(point: Array, carried: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:

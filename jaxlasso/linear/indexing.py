@@ -19,6 +19,18 @@ def largest(scores: Float[Array, " k"], count: int) -> Int[Array, " count"]:
     return lax.top_k(scores.astype(jnp.float32), count)[1]
 
 
+def transposed(matrix: Array) -> Array:
+    """A transposed copy. Left to itself, XLA folds the transposition into a product, which then runs at half speed."""
+    return lax.optimization_barrier(matrix.T)
+
+
+def inner(few: Array, many: Float[Array, "k width"]) -> Array:
+    """`few @ many.T`. With the large operand on the left, and held there, the product reads it without repacking."""
+    if few.ndim == 2 and 4 * len(few) <= len(many):
+        return lax.optimization_barrier(many @ transposed(few)).T
+    return jnp.inner(few, many)
+
+
 def row(array: Array, index: Array) -> Array:
     """`array[index]`, without the arithmetic for negative indices. One past the end reads the last row."""
     return lax.dynamic_index_in_dim(array, index, keepdims=False, allow_negative_indices=False)

@@ -46,7 +46,7 @@ class Inverse(NamedTuple):
         return self.matrix @ vector + correction(self.vectors, self.gains, vector)
 
     def flushed(self) -> Inverse:
-        matrix = self.matrix + lax.optimization_barrier(self.vectors.T * self.gains) @ self.vectors
+        matrix = self.matrix + indexing.transposed(self.gains[:, None] * self.vectors) @ self.vectors
         matrix = jnp.where(self.free[:, None] & self.free, matrix, 0)
         return self._replace(matrix=matrix, gains=jnp.zeros_like(self.gains), pending=jnp.int32(0))
 
@@ -58,9 +58,9 @@ class Inverse(NamedTuple):
         used, basis = indexing.rows(free, position), indexing.rows(problem.rows, position)
         both, identity = used[:, None] & used, jnp.eye(len(used))
         gram = problem.products(basis, basis, position) + identity * (indexing.rows(l2, position) + JITTER)
-        # The transposes are free: they turn rows-first storage into the columns-first storage of LAPACK.
+        # The transposition is free: it turns rows-first storage into the columns-first storage of LAPACK.
         factor = lax.linalg.cholesky(jnp.where(both, gram, identity).T, symmetrize_input=False)
-        root = lax.linalg.triangular_solve(factor, identity, left_side=True, lower=True).T
+        root = indexing.transposed(lax.linalg.triangular_solve(factor, identity, left_side=True, lower=True))
         matrix = jnp.where(both, root @ root.T, 0)
         return Inverse(position, used, basis, matrix, self.vectors, jnp.zeros_like(self.gains), jnp.int32(0))
 

@@ -155,7 +155,6 @@ def follow(
 def describe(
     problem: Quadratic,
     stages: list[Stage],
-    outside: list[Array | float],
     steps: Array,
     own: design.Scaling,
     table: design.Table,
@@ -166,10 +165,7 @@ def describe(
 ) -> Points:
     """Certify the stages and score the result. `table` has the problem's columns; `level` is the centre of y."""
     gaps, squares, _ = zip(
-        *(
-            certify(problem, stage.terms, stage.path, stage.coef, beyond)
-            for stage, beyond in zip(stages, outside, strict=True)
-        ),
+        *(certify(problem, stage.terms, stage.path, stage.coef) for stage in stages),
         strict=True,
     )
     last = stages[-1].coef[:, None]

@@ -11,6 +11,8 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
+from jaxlasso.linear.indexing import inner
+
 
 class DataForm(NamedTuple):
     """For more columns than rows."""
@@ -23,13 +25,13 @@ class DataForm(NamedTuple):
         return self.target @ self.target
 
     def gradient(self, residual: Float[Array, "... samples"]) -> Float[Array, "... features"]:
-        return jnp.inner(residual, self.rows)
+        return inner(residual, self.rows)
 
     def products(
         self, some: Array, basis: Array, position: Int[Array, " slots"]
     ) -> Float[Array, "... slots"]:
         """The Gram entries between `some` rows and the rows at `position`, of which `basis` is a copy."""
-        return jnp.inner(some, basis)
+        return inner(some, basis)
 
     def rss(self, coef: Array, residual: Array) -> Array:
         return (residual**2).sum(axis=-1)

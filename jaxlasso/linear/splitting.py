@@ -15,7 +15,7 @@ from jax import lax
 from jaxtyping import Array, Float
 
 from jaxlasso.linear.certificate import certify
-from jaxlasso.linear.indexing import row
+from jaxlasso.linear.indexing import row, transposed
 from jaxlasso.linear.quadratic import DataForm, Limits, Path, Quadratic, Solved, Terms
 
 BLOCK = 16
@@ -129,11 +129,13 @@ def _factorise(problem: Quadratic, rho: Array) -> tuple[Array, ...]:
     rows, rho = problem.rows.astype(jnp.float32), rho.astype(jnp.float32)
     is_wide = isinstance(problem, DataForm)
     identity = jnp.eye(rows.shape[1], dtype=jnp.float32)
-    lower = lax.linalg.cholesky(
-        ((rows.T @ rows if is_wide else rows) + rho * identity).T, symmetrize_input=False
-    )
-    solved = lax.linalg.triangular_solve(lower, rows.T if is_wide else identity, left_side=True, lower=True)
-    return (solved.T, solved) if is_wide else (rho * (solved.T @ solved),)
+    gram = transposed(rows) @ rows if is_wide else rows
+    lower = lax.linalg.cholesky((gram + rho * identity).T, symmetrize_input=False)
+    root = transposed(lax.linalg.triangular_solve(lower, identity, left_side=True, lower=True))
+    if not is_wide:
+        return (rho * (root @ root.T),)
+    half = rows @ root
+    return half, transposed(half)
 
 
 def _smooth(factor: tuple[Array, ...], values: Array) -> Array:

@@ -17,6 +17,7 @@ from jaxlasso.core.data import Rows
 from jaxlasso.core.fits import Status
 from jaxlasso.core.metrics import Metric
 from jaxlasso.linear import design
+from jaxlasso.linear.indexing import transposed
 
 SAFE_SHARE = 0.9  # of the stability bound: the step when none is given
 _GROWTH = 10  # a fit whose objective ends this many times higher than it began has diverged
@@ -117,7 +118,7 @@ def _rss_gradient(rows: Array, y: Array) -> tuple[Callable[[Array], Array], Arra
     """b ↦ 2 Zᵀ(Zb − y) in its cheaper form, and the smaller of ZᵀZ and ZZᵀ."""
     coefficients, count = rows.shape
     if coefficients > max(count, _UNROLLED):
-        by_row = lax.optimization_barrier(rows.T)  # a product with a transposed operand runs at half speed
+        by_row = transposed(rows)
         return lambda b: rows @ (2 * (by_row @ b - y[:, None])), by_row @ rows
     gram = rows @ rows.T
     twice, cross = 2 * gram, 2 * (rows @ y)[:, None]

@@ -49,7 +49,5 @@ def solve_whole(
     solved = path.solve(problem, terms, request.path, limits, None, method)
     first = path.Stage(solved.coef, terms, request.path)
     stages, reached = path.follow(problem, first, solved, limits, own.unit, request.shape, method)
-    points = path.describe(
-        problem, stages, [0.0] * len(stages), solved.steps, own, table, level, y, request, method
-    )
+    points = path.describe(problem, stages, solved.steps, own, table, level, y, request, method)
     return Result(points, jnp.asarray(reached), own.mean + table.pivot if method.keep else None)

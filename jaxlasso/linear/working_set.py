@@ -17,6 +17,7 @@ from jaxtyping import Array, Float, Int
 from jaxlasso.core.data import Rows
 from jaxlasso.linear import active_set, design, path, splitting
 from jaxlasso.linear.certificate import ROUNDING
+from jaxlasso.linear.coarse import Coarse
 from jaxlasso.linear.indexing import largest, row, rows, with_rows
 from jaxlasso.linear.inverse import Inverse
 from jaxlasso.linear.quadratic import DataForm, Limits, Path
@@ -61,10 +62,11 @@ class _State(NamedTuple):
     failures: Array
 
 
-def advance(shared: path.Shared, lane: Lane, *, method: path.Method, columns: int) -> Result:
+def advance(tables: tuple[path.Shared, Coarse], lane: Lane, *, method: path.Method, columns: int) -> Result:
+    shared, coarse = tables
     request, own, train = lane.request, lane.scaling, lane.train
-    x = design.impute(shared.table.columns, own.mean, method.missing)
-    features, n = x.shape
+    features = len(shared.table.columns)
+    coarse = coarse.imputed(own.mean, method.missing)
     y = shared.y[request.response]
     share = train.weight / train.weight.sum()
     target, level = design.centred_response(y[train.position], share, shared.frame)
@@ -88,10 +90,10 @@ def advance(shared: path.Shared, lane: Lane, *, method: path.Method, columns: in
         )
         chosen = largest(priority, columns)
         seat = with_rows(jnp.full(features, -1, jnp.int32), chosen, jnp.arange(columns, dtype=jnp.int32))
-        table = design.Table(rows(x, chosen), rows(shared.table.pivot, chosen))
+        table = design.Table(rows(shared.table.columns, chosen), rows(shared.table.pivot, chosen))
         scaling, terms, start = own.take(chosen), all_terms.take(chosen), rows(place.coef, chosen)
         problem = DataForm(
-            scaling.apply(design.take_rows(table.columns, train), False) * jnp.sqrt(share), target
+            scaling.apply(design.take_rows(table.columns, train), method.missing) * jnp.sqrt(share), target
         )
         stretch, point = next_stretch(request.path, place, lane.top, length)
         if method.solver == "active_set":
@@ -106,18 +108,19 @@ def advance(shared: path.Shared, lane: Lane, *, method: path.Method, columns: in
         first = path.Stage(solved.coef, terms, stretch)
         stages, reached = path.follow(problem, first, solved, limits, scaling.unit, request.shape, method)
 
-        def products(stage: path.Stage) -> Array:
-            weighted = (target - stage.coef @ problem.rows) * jnp.sqrt(share)
-            return (x @ jnp.zeros((n, length)).at[train.position].add(weighted.T)).T
+        def check(stage: path.Stage) -> tuple[Array, Array]:
+            """Every column's product with each residual, and whether any outside the working set may enter."""
+            residual = target - stage.coef @ problem.rows
+            products, error = coarse.products(train, share, residual, own)
+            entry = entry_l1(products) + jnp.linalg.norm(residual, axis=1)[:, None] * error * (
+                upwards + downwards
+            )
+            return products, jnp.where(seat < 0, entry, 0).max(axis=1) > stretch.l1 + noise
 
-        checked = [products(stage) for stage in stages[: 1 if method.then == "relax" else None]]
-        entries = [jnp.where(seat < 0, entry_l1(product), 0).max(axis=1) for product in checked]
-        failed = jnp.stack(entries).max(axis=0) > stretch.l1 * (1 + 1e-10) + noise
-        outside = [jnp.where(entry > noise, entry * design.reciprocal(stretch.l1), 0) for entry in entries]
-        outside += [0.0] * (len(stages) - len(outside))
-        points = path.describe(
-            problem, stages, outside, solved.steps, scaling, table, level, y, request, method
-        )
+        # A point that passes has the gap of its working set, since no other column bounds the dual.
+        checked, fails = zip(*map(check, stages[: 1 if method.then == "relax" else None]), strict=True)
+        failed = jnp.stack(fails).any(axis=0)
+        points = path.describe(problem, stages, solved.steps, scaling, table, level, y, request, method)
 
         # A waypoint is never reported, so it may fail its check.
         step, is_point = jnp.arange(length), point < len(request.path.l1)

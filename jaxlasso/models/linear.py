@@ -13,6 +13,7 @@ from jaxlasso.core.metrics import Metric
 from jaxlasso.engine import memory
 from jaxlasso.engine.launch import run
 from jaxlasso.engine.padding import aligned_zeros, bucket, compact, pad
+from jaxlasso.linear.coarse import Coarse
 from jaxlasso.linear.design import Frame, Table
 from jaxlasso.linear.survey import Survey, survey
 from jaxlasso.models import ranges
@@ -65,6 +66,18 @@ def shared_table(data: Data, intercept: bool) -> Any:
             block = data.X[at : at + 256]
             np.subtract(block.T, pivot[:, None], out=columns[:p, at : at + len(block)])
         data.cache[key] = Table(columns, pad(pivot, len(columns)))  # type: ignore[arg-type]
+    return data.cache[key]
+
+
+def coarse_table(data: Data, intercept: bool) -> Any:
+    """The shared table in float32, as a `Coarse`. Built once per call."""
+    if (key := ("coarse", bool(intercept))) not in data.cache:
+        table = shared_table(data, intercept)
+        size = np.fmax(np.fmax.reduce(table.columns, axis=1), -np.fmin.reduce(table.columns, axis=1))
+        size = np.where(size > 0, size, 1)
+        columns = aligned_zeros(table.columns.shape, np.float32)
+        np.multiply(table.columns, 1 / size[:, None], out=columns, casting="same_kind")
+        data.cache[key] = Coarse(columns, size)  # type: ignore[arg-type]
     return data.cache[key]
 
 

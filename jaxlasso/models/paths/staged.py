@@ -20,6 +20,7 @@ from jaxlasso.models.paths.job import Job, Sheet, take
 
 _SLOTS = (64, 128, 256, 384, 576, 896, 1408, 2048, 3072, 4608, 7168)
 _FIRST_WIDTH, _GROWTH = 256, 1.75
+_FEW_ROWS = 96  # with fewer, an active-set inverse is cheap enough to rebuild often
 _STATE_ARRAYS = 16  # of one value per column, held on the host for each lane between launches
 
 
@@ -77,7 +78,8 @@ def _advance(
         + 5 * working_set.SEGMENT * len(table)
     )
     options = {"device": job.data.device, "method": job.compiled_for(solver, slots), "columns": columns}
-    return launch(working_set.advance, job.shared, batch, sheet, lanes, lane_bytes=8 * size, **options)
+    tables = (job.shared, linear.coarse_table(job.data, job.shared.frame.intercept))
+    return launch(working_set.advance, tables, batch, sheet, lanes, lane_bytes=8 * size, **options)
 
 
 def launch(
@@ -108,7 +110,7 @@ def _capacities(job: Job) -> Iterator[_Capacity]:
     if job.method.solver == "cd":
         yield from (_Capacity("cd", columns, columns, support) for columns, support in widths(128, 2))
         return
-    if job.suits_splitting():
+    if job.suits_splitting() and job.rows >= _FEW_ROWS:
         yield from (_Capacity("splitting", 0, *width) for width in widths(_FIRST_WIDTH, _GROWTH))
     # An elastic net's support can outgrow the rows. Well past them, a system the size of the rows is the smaller.
     most = min(bucket(2 * job.rows, 32) if l2.any() else job.slots_for_lasso(), features)
