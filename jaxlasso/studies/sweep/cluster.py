@@ -6,6 +6,7 @@ import itertools
 import os
 import pickle
 import sys
+import time
 from collections.abc import Generator, Iterable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import suppress
@@ -56,8 +57,8 @@ def outcomes(
     client: Client, name: str, plan: Plan, numbers: Iterable[int], device: str, threads: int = 1
 ) -> Generator[Outcome]:
     """Pieces as they finish. `name` marks this sweep on the cluster, and a piece may use `threads` cores."""
-    client.register_plugin(_Resident(plan, device, threads), name=name)
     try:
+        client.register_plugin(_Resident(plan, device, threads), name=name)
         if not client.nthreads():
             print("Waiting for a Dask worker to join.", file=sys.stderr)
         suspects = []
@@ -72,20 +73,23 @@ def outcomes(
             yield outcome or failure(plan, number, "Every worker that tried it died, perhaps out of memory.")
     except (CancelledError, OSError) as error:
         raise InputError(f"Lost the Dask scheduler ({error}). Run the sweep again to resume.") from error
+    except ImportError as error:
+        raise InputError(f"Every Dask worker needs jaxlasso and its dependencies: {error}.") from error
     finally:
         if client.status == "running":
-            with suppress(OSError):
+            with suppress(OSError, ValueError):  # the scheduler is gone, or never got the plugin
                 client.unregister_worker_plugin(name)
 
 
 def _stream(client: Client, name: str, numbers: Iterator[int]) -> Iterator[tuple[int, Outcome | None]]:
     """Submit only as many as keep the workers busy, so that memory does not grow with the sweep."""
     flying: dict[Any, int] = {}
-    finished = as_completed(loop=client.loop)
+    finished, recount = as_completed(loop=client.loop), 0.0
     try:
         while True:
-            room = _PER_THREAD * max(sum(client.nthreads().values()), 1) - len(flying)
-            for number in itertools.islice(numbers, max(room, 0)):
+            if time.monotonic() >= recount:  # workers come and go
+                most, recount = _PER_THREAD * max(sum(client.nthreads().values()), 1), time.monotonic() + 1
+            for number in itertools.islice(numbers, max(most - len(flying), 0)):
                 future = client.submit(piece, name, number, pure=False)
                 flying[future] = number
                 finished.add(future)
