@@ -47,6 +47,7 @@ class Data:
     has_missing: bool = False
     device: str = "auto"
     source: Any = None  # X as the user gave it, for estimators from other libraries
+    groups: np.ndarray | None = None  # (n,), for an estimator that makes folds of its own
     cache: dict[Any, Any] = field(default_factory=dict)  # arrays that a model derives from X once per call
 
     def width(self, weight: np.ndarray) -> np.ndarray:

@@ -167,7 +167,7 @@ def add_path(view: View, result: Any, model: Any, params: list[dict[str, Any]]) 
         "Fits on all rows as the penalty changes. The dashed line is the choice; the largest there are named."
     )
     view.plots["paths"] = Plot(
-        "Coefficient paths", caption, lambda figure: feature_plots.paths(figure, result.path)
+        "Coefficient paths", caption, lambda figure: feature_plots.paths(figure, result.path, model)
     )
     view.tables["path"] = lambda: _path_frame(result.path, model)
 

@@ -15,7 +15,7 @@ MOST_PATHS, _NAMED_PATHS = 200, 10
 PER_SD = "coefficient × the column's sd"
 
 
-def paths(figure: Any, path: Any, unit: str = PER_SD) -> None:
+def paths(figure: Any, path: Any, model: Any, unit: str = PER_SD) -> None:
     """A `CoefficientPath`. With several classes, each feature has a line for each."""
     from matplotlib.collections import LineCollection
 
@@ -41,7 +41,9 @@ def paths(figure: Any, path: Any, unit: str = PER_SD) -> None:
         for text, j in zip(
             key.get_texts(), named, strict=True
         ):  # set late, or a leading _ would hide the entry
-            text.set(text=style.label(path.feature_names[j % len(path.sd)], 22), **PLAIN)
+            k, column = divmod(j, len(path.sd))
+            whose = f" ({style.label(model.classes_[k], 10)})" if len(lines[0]) > len(path.sd) else ""
+            text.set(text=style.label(path.feature_names[column], 22) + whose, **PLAIN)
     if np.isfinite(path.chosen):
         ax.axvline(path.chosen, color=INK, linestyle="--", linewidth=0.8)
     ax.autoscale_view()

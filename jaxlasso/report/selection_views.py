@@ -98,7 +98,9 @@ def grid_fits(result: Any) -> View:
             )
             caption = "On the first row set, with any other axes at their first values."
             view.plots["paths"] = Plot(
-                "Coefficient paths", caption, partial(feature_plots.paths, path=path, unit="coefficient")
+                "Coefficient paths",
+                caption,
+                partial(feature_plots.paths, path=path, model=model, unit="coefficient"),
             )
     present = [np.nan if any(v != v for v in point.values()) else 0 for point in result.params]
     _add_convergence(view, result, np.array(present), model)
@@ -172,6 +174,7 @@ def _settings(result: Any, model: Any, params: list[dict[str, Any]]) -> dict[str
         "grid": grid or "one point",
         "rule": result.rule,
         "tuned by": result.scoring,
+        "seed": result.seed,
         "device": result.device,
     }
 

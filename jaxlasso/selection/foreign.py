@@ -78,7 +78,7 @@ class Foreign:
     def _fit(self, data: Data, y: np.ndarray, weight: np.ndarray) -> Any:
         rows, options = np.flatnonzero(weight), {}
         if (weight[rows] != 1).any():
-            takers = _weight_parameters(self.estimator)
+            takers = _takers(self.estimator, "sample_weight")
             if takers != ["sample_weight"] and not (weight % 1).any():
                 rows = np.repeat(rows, weight[rows].astype(int))  # exact for every step of a pipeline
             elif takers:
@@ -87,6 +87,8 @@ class Foreign:
                 raise InputError(
                     f"{type(self.estimator).__name__} takes no sample_weight, so weights must be whole."
                 )
+        if data.groups is not None:
+            options |= dict.fromkeys(_takers(self.estimator, "groups"), data.groups[rows])
         target = y[rows] if data.classes is None else data.classes[y[rows].astype(int)]
         return clone(self.estimator).fit(_rows(data, rows), target, **options)
 
@@ -102,13 +104,11 @@ class _Estimators:
         return {"estimator": self.estimators[lane]}
 
 
-def _weight_parameters(estimator: Any) -> list[str]:
-    """Where `fit` takes weights: in a pipeline, at each step that can, provided that the last can."""
+def _takers(estimator: Any, argument: str) -> list[str]:
+    """Where `fit` takes `argument`: in a pipeline, at each step that can, provided that the last can."""
     if not hasattr(estimator, "steps"):
-        return ["sample_weight"] * (
-            hasattr(estimator, "fit") and has_fit_parameter(estimator, "sample_weight")
-        )
-    names = [[f"{name}__{inner}" for inner in _weight_parameters(step)] for name, step in estimator.steps]
+        return [argument] * (hasattr(estimator, "fit") and has_fit_parameter(estimator, argument))
+    names = [[f"{name}__{inner}" for inner in _takers(step, argument)] for name, step in estimator.steps]
     return [name for own in names for name in own] if names[-1] else []
 
 

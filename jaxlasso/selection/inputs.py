@@ -28,7 +28,9 @@ def as_model(model: Any) -> Model:
     return Foreign(model)
 
 
-def check_data(model: Model, X: Any, y: Any, offset: Any = None, device: str = "auto") -> Data:
+def check_data(
+    model: Model, X: Any, y: Any, offset: Any = None, device: str = "auto", groups: Any = None
+) -> Data:
     """A matrix `y` holds one response in each column."""
     platform = resolve(device)
     matrix, columns = encode(X, lenient=hasattr(model, "estimator"))
@@ -52,7 +54,8 @@ def check_data(model: Model, X: Any, y: Any, offset: Any = None, device: str = "
     if classes is not None and len(classes) > 2:
         family = "multinomial"
     offset = _check_offset(offset, len(matrix), family)
-    return Data(matrix, responses, columns, family, classes, offset, has_missing, platform, X)
+    labels = check_groups(groups, len(matrix))
+    return Data(matrix, responses, columns, family, classes, offset, has_missing, platform, X, labels)
 
 
 def check_new_data(model: Model, X: Any, columns: Columns, family: str, offset: Any = None) -> Data:

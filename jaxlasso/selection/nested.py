@@ -12,7 +12,7 @@ from jaxlasso.core.grid import Axes
 from jaxlasso.core.metrics import Metric
 from jaxlasso.selection import notes
 from jaxlasso.selection.criteria import Criterion, Rule, check_rule
-from jaxlasso.selection.inputs import as_model, check_axes, check_data, check_groups, check_weight
+from jaxlasso.selection.inputs import as_model, check_axes, check_data, check_weight
 from jaxlasso.selection.nested_result import NestedResult
 from jaxlasso.selection.protocol import Model
 from jaxlasso.selection.responses import per_response
@@ -47,11 +47,14 @@ def nested_cv(
     if final not in ("tune", "vote", None):
         raise InputError(f"final must be tune, vote or None, not {final!r}.")
     axes = check_axes(model, grid)
-    data = check_data(model, X, y, offset, device)
-    weight, groups = check_weight(sample_weight, len(data.X)), check_groups(groups, len(data.X))
+    data = check_data(model, X, y, offset, device, groups)
+    weight, groups = check_weight(sample_weight, len(data.X)), data.groups
     metric = Metric.named(data.family, scoring)
     plans = plan_folds(data, outer, None if isinstance(rule, Criterion) else inner, final, groups, seed)
-    return per_response(run_nested(model, data, weight, plans, axes, rule, final, metric), y)
+    results = run_nested(model, data, weight, plans, axes, rule, final, metric)
+    for result in results:
+        result.seed = seed
+    return per_response(results, y)
 
 
 Plan = tuple[list[Split], list[Task]]

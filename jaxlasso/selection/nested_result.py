@@ -33,6 +33,8 @@ class NestedResult(display.Printable):
     inner_loss, converged, diverged, gap: (outer, inner, points); NaN or False past the end of a fold's grid.
     """
 
+    seed: int | None = None
+
     def __init__(
         self,
         found: Search,

@@ -16,7 +16,7 @@ from jaxlasso.engine.progress import track
 from jaxlasso.engine.settings import settings
 from jaxlasso.selection import display
 from jaxlasso.selection.criteria import Criterion, check_rule
-from jaxlasso.selection.inputs import as_model, check_axes, check_data, check_groups, check_weight
+from jaxlasso.selection.inputs import as_model, check_axes, check_data, check_weight
 from jaxlasso.selection.nested import plan_folds, run_nested
 from jaxlasso.selection.responses import per_response
 from jaxlasso.selection.splits import check_seed, reusable, with_copies
@@ -102,9 +102,9 @@ def permutation_test(
             f"permutations must be an integer from 1 to {_MOST_PERMUTATIONS:,}, not {permutations!r}."
         )
     axes = check_axes(model, grid)
-    data = check_data(model, X, y, offset, device)
+    data = check_data(model, X, y, offset, device, groups)
     n, metric = len(data.X), Metric.named(data.family, scoring)
-    weight, groups = check_weight(sample_weight, n), check_groups(groups, n)
+    weight, groups = check_weight(sample_weight, n), data.groups
     rows = np.flatnonzero(weight)
     blocks = with_copies(None if groups is None else groups[rows], data, rows)
     # Lanes share their weights and offset, so where those move, each permutation is solved on its own.

@@ -13,7 +13,7 @@ from jaxlasso.core.metrics import Metric
 from jaxlasso.selection import display, notes
 from jaxlasso.selection.coefficient_path import CoefficientPath, column_sd, path_through
 from jaxlasso.selection.criteria import Criterion, Rule, check_rule
-from jaxlasso.selection.inputs import as_model, check_axes, check_data, check_groups, check_weight
+from jaxlasso.selection.inputs import as_model, check_axes, check_data, check_weight
 from jaxlasso.selection.responses import per_response
 from jaxlasso.selection.search import Refit, Search, Task, search
 from jaxlasso.selection.splits import make_splits, reusable
@@ -21,6 +21,8 @@ from jaxlasso.selection.splits import make_splits, reusable
 
 class Tuning(display.Printable):
     """`loss`, `converged`, `diverged` and `gap` are (folds, points). Under a criterion, `loss` is its one row."""
+
+    seed: int | None = None
 
     def __init__(self, found: Search, task: int, best: int, refit: Refit, rule: Rule, metric: Metric) -> None:
         self._found, self._task, self._refit = found, task, refit
@@ -129,9 +131,9 @@ def tune(
     """
     model, rule, cv = as_model(model), check_rule(rule), reusable(cv)
     axes = check_axes(model, grid)
-    data = check_data(model, X, y, offset, device)
+    data = check_data(model, X, y, offset, device, groups)
     metric, rows = Metric.named(data.family, scoring), np.arange(len(data.X))
-    weight, groups = check_weight(sample_weight, len(rows)), check_groups(groups, len(rows))
+    weight, groups = check_weight(sample_weight, len(rows)), data.groups
     tasks: list[Task] = []
     for response in range(len(data.y)):
         if tasks and data.classes is None:
@@ -149,6 +151,7 @@ def tune(
     best = found.choose(rule)
     refits = found.refit(each, best)
     notes.check_outcome(found, refits)
-    return per_response(
-        [Tuning(found, t, int(best[t]), refits[t], rule, metric) for t in range(len(tasks))], y
-    )
+    tunings = [Tuning(found, t, int(best[t]), refits[t], rule, metric) for t in range(len(tasks))]
+    for tuning in tunings:
+        tuning.seed = seed
+    return per_response(tunings, y)

@@ -9,6 +9,7 @@ from sklearn.base import is_classifier, is_regressor
 from sklearn.exceptions import NotFittedError
 from sklearn.feature_selection import SelectFromModel
 from sklearn.model_selection import GroupKFold, KFold
+from sklearn.pipeline import make_pipeline
 
 import jaxlasso as jl
 
@@ -56,9 +57,13 @@ def test_it_selects_features_for_another_model():
     assert list(selector.get_feature_names_out()) == ["a", "b"]
 
 
-def test_nested_cv_of_a_tuned_model_is_nested_cv_of_the_model():
-    wrapped = jl.nested_cv(jl.LassoCV(cv=2), X, Y, outer=3, inner=2)
-    assert_allclose(wrapped.predictions, jl.nested_cv(jl.Lasso(), X, Y, outer=3, inner=2).predictions)
+@pytest.mark.parametrize(
+    "model", [jl.LassoCV(cv=2), make_pipeline(jl.LassoCV(cv=2))], ids=["alone", "pipeline"]
+)
+def test_nested_cv_of_a_tuned_model_hands_it_the_groups(model):
+    folds = {"outer": 3, "inner": 2, "groups": np.arange(48) // 4}
+    expected = jl.nested_cv(jl.Lasso(), X, Y, **folds).predictions
+    assert_allclose(jl.nested_cv(model, X, Y, **folds).predictions, expected)
 
 
 def test_a_count_of_alphas_is_not_taken_for_a_penalty():
