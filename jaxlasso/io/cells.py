@@ -46,8 +46,8 @@ def check_size(path: Path, size: int = 0, cells: int = 0) -> None:
         raise TooLargeError(f"{path.name} has {cells:,} cells; the limit is {MAX_CELLS:,}.")
 
 
-def cells_from_rows(path: Path, rows: Iterable[Sequence[str]]) -> Cells:
-    """Pad rows to one width. Blank rows stay, so that a row's index gives its number in the file."""
+def cells_from_rows(path: Path, rows: Iterable[Sequence[str]], more: pa.Array | None = None) -> Cells:
+    """`rows`, then the lists in `more`, padded to one width. Blank rows stay, so rows keep their numbers."""
     chunks, pending, counts = [], list[str](), []
     for row in rows:
         counts.append(len(row))
@@ -55,7 +55,11 @@ def cells_from_rows(path: Path, rows: Iterable[Sequence[str]]) -> Cells:
         if len(pending) > 100_000:  # Python strings take four times the room of Arrow's
             chunks.append(pa.array(pending, pa.large_string()))
             pending = []
-    text = pa.concat_arrays([*chunks, pa.array([*pending, ""], pa.large_string())])
+    chunks.append(pa.array(pending, pa.large_string()))
+    if more is not None:
+        chunks.append(more.flatten())
+        counts += more.value_lengths().to_pylist()
+    text = pa.concat_arrays([*chunks, pa.array([""], pa.large_string())])
     lengths = np.array(counts, np.int64)
     shape = len(lengths), int(lengths.max(initial=0))
     check_size(path, cells=shape[0] * shape[1])
@@ -77,9 +81,12 @@ def read_text(path: Path, options: FileOptions) -> Cells:
     del text
     if separator == " ":
         lines = [line.strip() for line in lines]
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    # Below the last quotation mark a separator always separates, and Arrow splits ten times faster.
+    quoted = max((i + 1 for i, line in enumerate(lines) if '"' in line or separator == " "), default=0)
+    reader = csv.reader(lines[:quoted], delimiter=separator, skipinitialspace=True)
     try:
-        cells = cells_from_rows(path, reader)
+        rest = pc.split_pattern(pa.array(lines[quoted:], pa.large_string()), separator)
+        cells = cells_from_rows(path, reader, rest)
     except csv.Error as error:
         raise InputError(
             f"{path.name}, line {reader.line_num}: {error}. Is a quotation mark above it left open?"

@@ -158,18 +158,18 @@ def _split_footer(
     cells: Cells, parsed: Parsed, rows: NDArray[np.int64], numeric: NDArray[np.bool_]
 ) -> tuple[NDArray[np.int64], list[int]]:
     """Take totals, averages and footnotes off the end."""
-    end = len(rows)
+    end, probed = len(rows), np.flatnonzero(numeric)[:50]
     used = (~parsed.empty[rows[: len(rows) // 2 + 1]]).any(axis=0).sum()
     while end > 1:
         row, text = rows[end - 1], cells.row(rows[end - 1])
         words = np.flatnonzero(parsed.word[row])
-        values = parsed.numbers[row, numeric]
+        values = parsed.numbers[row, probed]
         note = len(words) == 1 == (~parsed.empty[row]).sum() and (used > 2 or cells.lengths[row] == 1 < used)
         labelled = any(
             _SUMMARY_LABEL.fullmatch(text[j]) and _labels_a_summary(cells, parsed, rows[: end - 1], row, j)
             for j in words[:2]
         )
-        sums = np.nansum(parsed.numbers[rows[: end - 1]], axis=0)[numeric]
+        sums = np.nansum(parsed.numbers[np.ix_(rows[: end - 1], probed)], axis=0)
         given = ~np.isnan(values)
         summed = (
             end > 4 and (values[given] != 0).sum() > 1 and np.allclose(values[given], sums[given], 1e-6, 0)

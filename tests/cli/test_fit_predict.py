@@ -85,3 +85,8 @@ def test_nothing_is_overwritten_unasked(run, lab):
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
     assert run(f"{FIT} --rule 1se --overwrite").status == 0
     assert Path("m.jlm").read_bytes() != before[Path("m.jlm")]
+
+
+def test_trees_print_their_importances_and_take_missing_values(run, lab):
+    assert "importance" in run(f"{FIT} --model boosted-trees --grid n_estimators=2,5 --set max_depth=2").out
+    assert predictions(run, "lab.csv") == jl.load("m.jlm").predict(lab).tolist()
