@@ -14,7 +14,6 @@ from jaxlasso.models.base import Classifier, Estimator, Regressor
 from jaxlasso.models.boosted_trees import Boosting, Mean, Origin, as_eta
 from jaxlasso.models.ranges import Range, one_of
 
-_EVERY = 11  # of the lasso's 100 automatic alphas, this keeps the first, the last and eight between
 _PREFIX = "lasso_"
 
 
@@ -85,6 +84,8 @@ class SubsetBoosting(Boosting):
     batched: ClassVar[tuple[str, ...]] = ("alpha", *Boosting.batched)
     penalty_axes: ClassVar[dict[str, int]] = {"alpha": 1, "n_estimators": -1}
     default_grid: ClassVar[Axes] = {"n_estimators": [0, 10, 20, 35, 50, 75, 100, 150, 200, 300]}
+    # Of the lasso's 100 automatic alphas: the first, the last and eight between.
+    _alphas: ClassVar[slice] = slice(0, None, 11)
 
     def __init__(
         self,
@@ -136,7 +137,7 @@ class SubsetBoosting(Boosting):
         which = np.empty(grid.size, int)
         which[grid.along("screen")] = np.arange(len(screens))
         full = self._lasso().make_grid(data, row_sets, {"screen": screens})
-        points = full.along("alpha")[which, ::_EVERY]
+        points = full.along("alpha")[which, self._alphas]
         depth = None if full.depth is None else full.depth[:, points]
         return grid.with_automatic("alpha", full.values["alpha"][:, points], depth)
 

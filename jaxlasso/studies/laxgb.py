@@ -16,6 +16,7 @@ import jaxlasso as jl
 from jaxlasso.core.errors import InputError
 from jaxlasso.engine.padding import pad
 from jaxlasso.models.base import as_vector
+from jaxlasso.models.lasso_boost import LassoBoost
 from jaxlasso.selection import display
 from jaxlasso.selection.inputs import check_data
 from jaxlasso.selection.splits import Split, as_weights, check_seed
@@ -100,6 +101,12 @@ class LaxgbStudy(display.Printable):
         return "\n\n".join(parts)
 
 
+class _Recipe(LassoBoost):
+    """The recipe always boosts on some features, so its path leaves out the top alpha, which selects none."""
+
+    _alphas = slice(11, None, 11)
+
+
 @dataclass(frozen=True)
 class _Bench:
     """A response and its splits. Errors are (2, splits, ...): on the training rows, then on the test rows."""
@@ -144,7 +151,7 @@ def laxgb_study(X: Any, y: Any, *, splits: int = 10, seed: int = 0, device: str 
     scikit-learn's defaults. Both runs of the recipe use the paper's starting settings for the trees, so they
     differ only in which rows choose the features.
     """
-    recipe = jl.LassoBoost(screen=jl.ANOVA(), start="mean", **TREES)
+    recipe = _Recipe(screen=jl.ANOVA(), start="mean", **TREES)
     data = check_data(recipe, X, as_vector(y), device=device)
     X, (n, p) = data.X, data.X.shape
     if n < LEAST_ROWS:
@@ -167,12 +174,13 @@ def laxgb_study(X: Any, y: Any, *, splits: int = 10, seed: int = 0, device: str 
         for name, values in CURVES.items()
     }
     methods = {
+        "training mean": bench.rmse(np.array([[bench.y[train].mean()] for train, _ in bench.splits])),
         **peers,
         "lasso": bench.tuned(jl.Lasso(missing="mean"), X),
         "boosting": bench.tuned(jl.BoostedTrees(), X),
         PUBLISHED: errors[:, :, best],
         INSIDE: bench.tuned(recipe, X, {}),
-        DEFAULT: bench.tuned(jl.LassoBoost(), X),
+        DEFAULT: bench.tuned(LassoBoost(), X),
     }
     names = data.columns.encoded_names()
     return LaxgbStudy(

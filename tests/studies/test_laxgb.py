@@ -77,7 +77,7 @@ def test_every_curve_passes_through_the_starting_point(study):
 def test_the_result_prints_and_exports(study):
     exported = json.loads(json.dumps(study.to_dict(), allow_nan=False))
     assert exported["comparison"] == study.to_frame().to_dict("list")
-    assert len(exported["test_rmse"]) == 7 and all(method in str(study) for method in exported["test_rmse"])
+    assert len(exported["test_rmse"]) == 8 and all(method in str(study) for method in exported["test_rmse"])
 
 
 def test_unusable_input_is_refused(noise):
