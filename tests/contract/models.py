@@ -47,6 +47,19 @@ CASES = {
     ),
     "elastic-net-wide": Case(lambda: jl.ElasticNet(l1_ratio=0.2, tol=1e-10), {"alpha": ALPHAS}, columns=120),
     "ridge": Case(lambda: jl.Ridge()),
+    "logistic": Case(lambda: jl.LogisticNet(tol=1e-10)),
+    "poisson-working-set": Case(
+        lambda: jl.PoissonNet(l1_ratio=1, tol=1e-10, missing="mean"),
+        {"alpha": [1.5, 1.0, 0.6]},
+        columns=300,
+        missing=True,
+    ),
+    "adaptive-isis": Case(
+        lambda: jl.AdaptiveElasticNet(screen=jl.ISIS(), missing="mean"), columns=60, missing=True
+    ),
+    "adaptive-wide": Case(lambda: jl.AdaptiveElasticNet(l2=0.01), {"alpha_ratio": ALPHAS}, columns=60),
+    "scad": Case(lambda: jl.SCAD(), {"alpha": ALPHAS}),
+    "mcp-sis": Case(lambda: jl.MCP(screen=jl.SIS(7)), {"alpha": ALPHAS}, columns=60),
     "trees": Case(lambda: jl.BoostedTrees(max_depth=3, colsample_bytree=0.8), STAGES, missing=True),
     "trees-binned": Case(lambda: jl.BoostedTreesClassifier(max_depth=2, tree_method="hist"), STAGES),
     "lasso-boost": Case(lambda: jl.LassoBoost(), STAGES, missing=True),

@@ -59,8 +59,8 @@ class Likelihood:
         return (self.family.variance(mean) * effect**2)[0] @ self.weight, jnp.abs(effect).max()
 
     def hessian(self, mean: Array) -> tuple[Float[Array, "coordinates coordinates"], Array]:
-        """The Hessian over its own scale, the mean curvature; and that scale."""
-        scale = self._scale(mean)
+        """The Hessian over its own `scale`, and that scale."""
+        scale = self.scale(mean)
         weight = self.weight / scale
         if not self.many:
             return jnp.inner(self.z * (self.family.variance(mean[0]) * weight), self.z), scale
@@ -69,8 +69,8 @@ class Likelihood:
         return same_class * jnp.inner(weighted, self.z) - jnp.inner(weighted, expected), scale
 
     def least_squares(self, mean: Array, coef: Array) -> tuple[DataForm, Array]:
-        """The quadratic model at `coef` as weighted least squares, over its own scale; and that scale."""
-        scale = self._scale(mean)
+        """The quadratic model at `coef` as weighted least squares, over its own `scale`, and that scale."""
+        scale = self.scale(mean)
         root_weight, blended = jnp.sqrt(self.weight / scale), mean + _BLEND * (self.y - mean)
         if self.many:
             # diag(p) − ppᵀ = AAᵀ for A[k, c] = (δ(k, c) − p[k]) √p[c].
@@ -81,7 +81,8 @@ class Likelihood:
         rows = (self.z[:, None] * factor * (root * root_weight)).reshape(len(coef), -1)
         return DataForm(rows, coef @ rows + ((self.y - mean) / root * root_weight).ravel()), scale
 
-    def _scale(self, mean: Array) -> Array:
+    def scale(self, mean: Array) -> Array:
+        """The mean curvature."""
         return jnp.maximum(self.family.variance(mean).mean(axis=0) @ self.weight, 1e-30)
 
     def gap(

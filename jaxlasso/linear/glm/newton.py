@@ -117,7 +117,8 @@ def solve(
         unpenalised = (penalty.l1 == 0) & (penalty.l2 == 0) & ~is_intercept
         proposal, inverse, full = propose(state, penalty, own, curvature)
         fit, reach, trusted = line_search(problem, penalty, old, proposal)
-        allowed = _allowance(problem, penalty, fit.coef, unpenalised, own)
+        scale = problem.scale(fit.mean) if curvature is None else curvature[1]
+        allowed = _allowance(problem, penalty, fit.coef, scale, unpenalised, own)
         wasted = 3 * (state.steps > 0)
         if curvature is not None:
             fit, iterations, stalled = settle(problem, penalty, fit, inverse, allowed, trusted)
@@ -158,7 +159,7 @@ def solve(
 
 
 def _allowance(
-    problem: Likelihood, penalty: Penalty, coef: Array, unpenalised: Array, limits: Limits
+    problem: Likelihood, penalty: Penalty, coef: Array, scale: Array, unpenalised: Array, limits: Limits
 ) -> Array:
     """The pull on each coordinate up to which the gap is within twice `limits.tol`.
 
@@ -167,7 +168,8 @@ def _allowance(
     charged = (penalty.l1 == 0) & (penalty.terms.lower < penalty.terms.upper)
     distance = jnp.where(charged, jnp.abs(coef) + jnp.sqrt(problem.total), 0).sum()
     extra = jnp.where(charged & ~unpenalised & ~limits.exact, limits.tol * problem.total / (4 * distance), 0)
-    usual = certificate.allowance(coef, penalty.l1, problem.total, limits)
+    # On the quadratic model's scale, as a gradient's rounding error shrinks with the curvature.
+    usual = scale * certificate.allowance(coef, penalty.l1 / scale, problem.total / scale, limits)
     return 2 * usual + extra + certificate.ROUNDING / 20
 
 
