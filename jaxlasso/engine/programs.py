@@ -13,6 +13,7 @@ import numpy as np
 from jax import lax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from jaxlasso.engine.cache import load_or_compile
 from jaxlasso.engine.devices import local_devices
 
 Kernel = Callable[..., Any]
@@ -71,16 +72,22 @@ class Program(NamedTuple):
 
 @lru_cache(maxsize=256)
 def _compile(program: Program, structure: Any, shapes: tuple[Any, ...]) -> Callable[[Any, Any, Any], Any]:
-    shared, lanes = jax.tree.unflatten(structure, [jax.ShapeDtypeStruct(*shape) for shape in shapes])
-    options: dict[str, Any] = {}
-    if program.devices > 1:
-        options["in_shardings"] = (
-            program._sharding(False),
-            program._sharding(True),
-            program._sharding(False),
+    def compile_now() -> Any:
+        shared, lanes = jax.tree.unflatten(structure, [jax.ShapeDtypeStruct(*shape) for shape in shapes])
+        options: dict[str, Any] = {}
+        if program.devices > 1:
+            options["in_shardings"] = tuple(map(program._sharding, (False, True, False)))
+        lowered = jax.jit(program.function(), **options).lower(
+            shared, lanes, jax.ShapeDtypeStruct((), np.int32)
         )
-    lowered = jax.jit(program.function(), **options).lower(shared, lanes, jax.ShapeDtypeStruct((), np.int32))
-    return lowered.compile(_CPU_OPTIONS if program.platform == "cpu" else None)
+        return lowered.compile(_CPU_OPTIONS if program.platform == "cpu" else None)
+
+    name = f"{program.kernel.__module__}.{program.kernel.__qualname__}"
+    description = f"{name} {program[1:]} {structure} {shapes}"
+    # Code from outside the package, such as a user's optimiser, has no name that lasts beyond this process.
+    if program.devices > 1 or not name.startswith("jaxlasso.") or "<" in description:
+        return compile_now()  # type: ignore[no-any-return]
+    return load_or_compile(description, local_devices(program.platform)[0], compile_now)  # type: ignore[no-any-return]
 
 
 def _in_lockstep(kernel: Kernel, shared: Any, lanes: Any, count: Any) -> Any:

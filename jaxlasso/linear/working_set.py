@@ -103,7 +103,10 @@ def advance(tables: tuple[path.Shared, Coarse], lane: Lane, *, method: path.Meth
             )
             inverse = inverse._replace(position=rows(chosen, inverse.position))
         else:
-            solved = path.solve(problem, terms, stretch, limits, start, method)
+            is_tall = method.solver == "splitting" and columns <= 1.5 * len(target)
+            solved = path.solve(
+                problem.as_gram() if is_tall else problem, terms, stretch, limits, start, method
+            )
             last = jnp.where(solved.reached > 0, row(solved.coef, solved.reached - 1), start)
         first = path.Stage(solved.coef, terms, stretch)
         stages, reached = path.follow(problem, first, solved, limits, scaling.unit, request.shape, method)

@@ -46,7 +46,8 @@ class _AsPublished(SubgradientLasso):
     def _tolerances(self, data: Data, lanes: Lanes, grid: Grid) -> np.ndarray:
         """Inner fits stop on a step's own length, not one relative to sd(y), and refits take every step."""
         assert lanes.test is not None
-        sd = np.array([data.y[0, train > 0].std() for train in lanes.train])
+        share = lanes.train / lanes.train.sum(axis=1, keepdims=True)
+        sd = np.sqrt(share @ data.y[0] ** 2 - (share @ data.y[0]) ** 2)
         return grid.column("tol", self.tol) * (lanes.test.any(axis=1) / sd)[:, None]
 
     def with_params(self, params: dict[str, Any]) -> Any:
@@ -106,18 +107,15 @@ class ProstateStudy(display.Printable):
 def prostate_study(seed: int = 0, device: str = "auto") -> ProstateStudy:
     """Run the experiment. Seed 0 reproduces the published table."""
     X, y = load_prostate()
-    order = np.random.RandomState(check_seed(seed)).permutation(ROWS)
-    result = nested_cv(
-        _AsPublished(init="normal", random_state=seed),
-        X[:ROWS],
-        y[:ROWS],
-        GRID,
-        outer=_blocks(order, OUTER),
-        inner=_blocks(np.arange(ROWS - ROWS // OUTER), INNER),
-        final="vote",
-        device=device,
-    )
-    return ProstateStudy(seed, result)
+    return ProstateStudy(seed, run_published(X[:ROWS], y[:ROWS], GRID, check_seed(seed), device))
+
+
+def run_published(X: Any, y: Any, grid: Any, seed: int, device: str) -> Any:
+    """Nested CV of 96 rows with the published splits, starts and stopping rule."""
+    outer = _blocks(np.random.RandomState(seed).permutation(ROWS), OUTER)
+    inner = _blocks(np.arange(ROWS - ROWS // OUTER), INNER)
+    model = _AsPublished(init="normal", random_state=seed)
+    return nested_cv(model, X, y, grid, outer, inner, final="vote", device=device)
 
 
 def _blocks(order: np.ndarray, folds: int) -> list[tuple[np.ndarray, np.ndarray]]:

@@ -116,7 +116,7 @@ def _capacities(job: Job) -> Iterator[_Capacity]:
     most = min(bucket(2 * job.rows, 32) if l2.any() else job.slots_for_lasso(), features)
     columns = features
     if l1.any():
-        for slots in [*(size for size in _SLOTS if size < 0.75 * most), most]:
+        for slots in [*(size for size in _SLOTS if size < 0.8 * most), most]:
             columns = min(bucket(max(_FIRST_WIDTH, int(1.5 * slots) + 160), 32), features)
             yield _Capacity("active_set", slots, columns, slots - 4)
     for wider, support in widths(min(2 * columns, features), 2):

@@ -14,11 +14,11 @@ from dataclasses import asdict
 from functools import cached_property
 from typing import Any
 
-import jax
 from distributed import Client, KilledWorker, WorkerPlugin, as_completed, get_worker
 
 import jaxlasso
 from jaxlasso.core.errors import InputError
+from jaxlasso.engine import cache
 from jaxlasso.engine.settings import current, settings
 from jaxlasso.studies.sweep.pieces import Outcome, Plan, attempt, failure
 
@@ -31,7 +31,7 @@ class _Resident(WorkerPlugin):  # type: ignore[misc]
     def __init__(self, plan: Plan, device: str, threads: int) -> None:
         self.version, self.pickled, self.device = jaxlasso.__version__, pickle.dumps(plan), device
         self.settings = asdict(current()) | {"threads": current().threads or threads, "progress": False}
-        self.caches = bool(jax.config.jax_compilation_cache_dir)
+        self.caches = cache.is_enabled()
 
     def setup(self, worker: Any) -> None:
         # Otherwise the first worker on a machine takes three quarters of every card that it sees.
@@ -42,7 +42,7 @@ class _Resident(WorkerPlugin):  # type: ignore[misc]
         """Loaded by the first piece: the imports would stall the worker's event loop."""
         if self.version != jaxlasso.__version__:
             raise InputError(f"A worker has jaxlasso {jaxlasso.__version__}; install {self.version} there.")
-        if self.caches and not jax.config.jax_compilation_cache_dir:
+        if self.caches and not cache.is_enabled():
             jaxlasso.enable_cache()
         return pickle.loads(self.pickled)  # type: ignore[no-any-return]
 

@@ -1,0 +1,74 @@
+import io
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import scipy.sparse
+from numpy.testing import assert_allclose, assert_array_equal
+
+import jaxlasso as jl
+from jaxlasso.engine import programs, progress
+from jaxlasso.engine.launch import run
+from tests.linear.reference import simulate
+
+
+def scaled(shared, lane):
+    return shared * lane
+
+
+@pytest.mark.parametrize("lockstep", [False, True])
+@pytest.mark.parametrize("count", [1, 5, 67])
+def test_lanes_come_back_in_order_in_float64(count, lockstep):
+    lanes = np.arange(count) + 1e-12
+    assert_array_equal(
+        run(scaled, np.ones(2), lanes, device="cpu", lane_bytes=8, lockstep=lockstep)[:, 1], lanes
+    )
+
+
+def test_a_small_budget_makes_small_batches():
+    with jl.settings(memory=5000, threads=2):
+        sizes = run(
+            scaled, np.ones(2), np.ones(11), device="cpu", lane_bytes=1000, finish=lambda out, _: len(out)
+        )
+    assert sum(sizes) == 11
+    assert max(sizes) == 2  # in each of two threads
+
+
+def test_a_job_that_cannot_fit_is_refused_with_its_size():
+    with jl.settings(memory=2**20), pytest.raises(jl.TooLargeError, match=r"needs 3\.05 MiB.*1\.00 MiB"):
+        jl.Lasso().fit(np.ones((100, 2000)), np.ones(100))
+    with pytest.raises(jl.TooLargeError, match="GiB"):
+        jl.Lasso().fit(scipy.sparse.eye_array(10**6), np.ones(10**6))
+
+
+def test_slightly_different_sizes_share_a_program():
+    X, y = simulate(48, 24)
+    expected = jl.Lasso(0.1).fit(X, y, np.arange(48) < 45).coef_
+    before = programs._compile.cache_info().misses
+    assert_allclose(jl.Lasso(0.1).fit(X[:45], y[:45]).coef_, expected)
+    jl.Lasso(0.2).fit(X[:43, :21], y[:43])
+    assert programs._compile.cache_info().misses == before
+
+
+@pytest.mark.parametrize("terminal", [True, False])
+def test_a_long_run_shows_a_bar_only_in_a_terminal(terminal, monkeypatch):
+    stream = io.StringIO()
+    stream.isatty = lambda: terminal
+    monkeypatch.setattr(sys, "stderr", stream)
+    monkeypatch.setattr(progress, "_QUIET_SECONDS", -1)
+    monkeypatch.setenv("TERM", "xterm")
+    assert list(progress.track(range(5), 5)) == list(range(5))
+    assert ("Fitting" in stream.getvalue()) == terminal
+
+
+def test_importing_and_fitting_change_no_global_jax_setting():
+    program = """
+import sys, jaxlasso
+assert "jax" not in sys.modules
+import jax
+before = dict(jax.config.values)
+jaxlasso.Ridge().fit([[1.0], [2.0]], [1.0, 2.0])
+assert dict(jax.config.values) == before and jax.numpy.ones(1).dtype == "float32"
+"""
+    assert subprocess.run([sys.executable, "-c", program], check=False).returncode == 0

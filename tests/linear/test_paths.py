@@ -1,0 +1,179 @@
+"""Every solver and route, against an independent duality gap and the optimality conditions."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse
+from numpy.testing import assert_allclose
+
+import jaxlasso as jl
+from jaxlasso.engine import programs
+from tests.linear.reference import duality_gap, simulate, standardise, violation
+
+pytestmark = pytest.mark.filterwarnings("error::jaxlasso.JaxlassoWarning")
+TALL, SMALL_WIDE, WIDE = (48, 24), (32, 120), (32, 2304)
+
+
+@pytest.fixture
+def launched(monkeypatch):
+    """The (kernel, solver) of every launch."""
+    seen = set()
+    compile_program = programs.Program.compile
+
+    def record(program, shared, lanes):
+        seen.add((program.kernel.__name__, getattr(dict(program.static).get("method"), "solver", None)))
+        return compile_program(program, shared, lanes)
+
+    monkeypatch.setattr(programs.Program, "compile", record)
+    return seen
+
+
+def assert_certified(model, X, y, grid=None, weight=None):
+    fits = jl.fit_grid(model, X, y, grid, weight)
+    assert fits.converged.all()
+    for row_set, own in enumerate([None] if weight is None else np.atleast_2d(weight)):
+        for coef, params in zip(fits.coef[row_set], fits.params, strict=True):
+            assert (
+                duality_gap(X, y, coef, params["alpha"], params.get("l1_ratio", model.l1_ratio), own) <= 1e-6
+            )
+    return fits
+
+
+@pytest.mark.parametrize(
+    ("shape", "options", "route"),
+    [
+        (TALL, {"l1_ratio": 1}, ("solve_whole", "homotopy")),
+        (TALL, {"l1_ratio": 0.5}, ("solve_whole", "splitting")),
+        (TALL, {"l1_ratio": 0.5, "solver": "cd"}, ("solve_whole", "cd")),
+        (SMALL_WIDE, {"l1_ratio": 1}, ("solve_whole", "homotopy")),
+        (SMALL_WIDE, {"l1_ratio": 0.05}, ("solve_whole", "dual_newton")),
+        (WIDE, {"l1_ratio": 1}, ("advance", "active_set")),
+        (WIDE, {"l1_ratio": 0.02}, ("advance", "dual_newton")),
+        (WIDE, {"l1_ratio": 1, "solver": "cd"}, ("advance", "cd")),
+        ((104, 1024), {"l1_ratio": 0.7}, ("advance", "splitting")),
+    ],
+)
+def test_every_route_is_certified_under_weights(shape, options, route, launched):
+    X, y = simulate(*shape)
+    weight = np.random.default_rng(1).choice([0.5, 1, 3], (2, len(y)))
+    weight[0, :3] = 0
+    fits = assert_certified(jl.ElasticNet(**options), X, y, weight=weight)
+    assert route in launched
+    assert (fits.coef[:, 10] == 0).any()
+
+
+def test_folds_that_share_gram_blocks_equal_plain_fits(launched):
+    X, y = simulate(1200, 160)
+    X[:, 5] = 1e8 + X[:, 5]
+    X[300:, 6] = 7.0  # constant in the first fold's training rows
+    weight = np.random.default_rng(0).choice([1.0, 2.0], len(y)) * (
+        np.arange(len(y)) // 300 != np.arange(4)[:, None]
+    )
+    fits = assert_certified(jl.Lasso(), X, y, {"alpha": [0.5, 0.05, 0.001]}, weight)
+    assert ("block_moments", None) in launched
+    assert not fits.coef[0, :, 6].any()
+    assert_allclose(weight[0] @ (y - fits.predict(X)[0, 2]), 0, atol=1e-3)
+
+
+@pytest.mark.parametrize("shape", [TALL, SMALL_WIDE, WIDE])
+@pytest.mark.parametrize("seed", range(4))
+def test_ties_and_collinearity_are_ordinary_input(shape, seed):
+    rng = np.random.default_rng(seed)
+    X = rng.integers(0, 2 + seed, shape).astype(float)
+    X[:, 1], X[:, 2], X[:, 3], X[:, 4] = X[:, 0], 3 - 2 * X[:, 0], X[:, 5] + X[:, 6], 1
+    y = 2 * X[:, 0] + X[:, 3] + rng.integers(0, 2, shape[0])
+    assert_certified(jl.ElasticNet(), X, y, {"l1_ratio": [1, 0.5]}, np.ones((2, len(y))))
+
+
+@pytest.mark.parametrize("shape", [TALL, SMALL_WIDE, WIDE])
+@pytest.mark.parametrize("seed", range(8))
+def test_factors_bounds_and_frames_meet_the_optimality_conditions(shape, seed):
+    X, y = simulate(*shape, seed)
+    rng, p = np.random.default_rng(seed), shape[1]
+    factor = rng.choice([0.5, 1, 2, np.inf], p)
+    factor[:2] = 0
+    model = jl.ElasticNet(
+        rng.choice([0.3, 0.03]),
+        l1_ratio=[1, 0.5][seed % 2],
+        penalty_factor=factor,
+        lower=rng.choice([-np.inf, -0.1, 0], p),
+        upper=rng.choice([np.inf, 0.2], p),
+        standardize=seed & 2 == 0,
+        fit_intercept=seed & 4 == 0,
+    )
+    weight = rng.choice([0.5, 1, 2], len(y))
+    assert violation(model.fit(X, y, weight), X, y, weight) < 1e-8
+
+
+@pytest.mark.parametrize("shape", [TALL, WIDE])
+@pytest.mark.parametrize(
+    ("x_scale", "x_offset", "y_scale"), [(1e-100, 0, 1e100), (1e100, 0, 1e-100), (1, 2.0**40, 1)]
+)
+def test_extreme_scales_give_the_same_model(shape, x_scale, x_offset, y_scale):
+    X, y = simulate(*shape)
+    X = np.round(X * 64) / 64  # so that the offset is added exactly
+    plain = jl.Lasso(0.1).fit(X, y)
+    scaled = jl.Lasso(0.1 * y_scale).fit(X * x_scale + x_offset, y * y_scale)
+    assert_allclose(scaled.coef_ * x_scale / y_scale, plain.coef_, atol=1e-9)
+
+
+@pytest.mark.parametrize("shape", [TALL, WIDE])
+def test_relax_blends_with_least_squares_on_the_support(shape):
+    X, y = simulate(*shape)
+    fits = jl.fit_grid(jl.Lasso(), X, y, {"relax": [0, 0.25, 1], "alpha": [0.3, 1e3, 0.6]})
+    assert fits.converged.all()
+    for lasso, blend, relaxed in fits.coef[0].reshape(3, 3, -1).swapaxes(0, 1):
+        support = lasso != 0
+        expected = np.zeros(shape[1])
+        expected[support] = np.linalg.lstsq((X - X.mean(axis=0))[:, support], y - y.mean())[0]
+        assert_allclose(relaxed, expected, atol=1e-8)
+        assert_allclose(blend, 0.75 * lasso + 0.25 * expected, atol=1e-8)
+
+
+def test_alpha_zero_is_least_squares():
+    X, y = simulate(*TALL)
+    assert_allclose(jl.Lasso(0).fit(X, y).coef_, np.linalg.lstsq(X - X.mean(axis=0), y)[0], atol=1e-9)
+    X, y = simulate(*WIDE)
+    assert_allclose(jl.Lasso(0).fit(X, y).predict(X), y, atol=1e-7)
+
+
+@pytest.mark.parametrize("shape", [TALL, SMALL_WIDE])
+@pytest.mark.parametrize("unpenalised", [0, 2])
+def test_ridge_solves_the_normal_equations(shape, unpenalised):
+    X, y = simulate(*shape)
+    factor = np.random.default_rng(0).uniform(0.5, 2, shape[1])
+    factor[:unpenalised] = 0
+    Z, _, sd = standardise(X)
+    fits = jl.fit_grid(jl.Ridge(penalty_factor=factor), X, y, {"alpha": [0.01, 3]})
+    for point, alpha in enumerate([0.01, 3]):
+        smoother = np.linalg.solve(Z.T @ Z + len(y) * alpha * np.diag(factor), Z.T)
+        assert_allclose(fits.coef[0, point], smoother @ (y - y.mean()) / sd, atol=1e-8)
+        assert fits.to_frame()["size"][point] == pytest.approx(np.trace(Z @ smoother), rel=1e-4)
+
+
+def test_the_automatic_grid_starts_where_the_first_column_enters():
+    for shape, floor in ((TALL, 1e-4), (SMALL_WIDE, 1e-2)):
+        X, y = simulate(*shape)
+        fits = jl.fit_grid(jl.ElasticNet(), X, y, {"l1_ratio": [1, 0.5]}, np.ones((2, len(y))))
+        top = np.abs(standardise(X)[0].T @ y).max() / len(y)
+        expected = np.outer([top, 2 * top], np.geomspace(1, floor, 100)).ravel()
+        assert_allclose([point["alpha"] for point in fits.params], expected)
+        assert list((fits.coef[0, [0, 1, 100, 101]] != 0).any(axis=1)) == [False, True, False, True]
+
+
+def test_sparse_input_equals_dense():
+    X, y = simulate(*TALL)
+    X[X < 0] = 0
+    assert_allclose(jl.Lasso(0.1).fit(scipy.sparse.csr_array(X), y).coef_, jl.Lasso(0.1).fit(X, y).coef_)
+
+
+@pytest.mark.parametrize("name", ["cookie.csv", "colon.csv", "residential"])
+def test_hard_real_tables_are_certified_at_every_point(name, data_xy, data_file):
+    if name == "residential":
+        table = pd.read_excel(data_file("Residential-Building-Data-Set.xlsx"), header=1).to_numpy(float)
+        X, y = table[:, 4:107], table[:, 107]
+    else:
+        X, y = data_xy(name)
+    top = np.abs(standardise(X)[0].T @ y).max() / len(y)
+    grid = {"l1_ratio": [1, 0.5], "alpha": top * np.geomspace(1, 1e-6, 150)}
+    assert_certified(jl.ElasticNet(), X, y, grid)
