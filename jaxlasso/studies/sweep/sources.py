@@ -68,7 +68,7 @@ class Observed:
         """The values as read, so a file may move or be saved again, but no cell that matters may change."""
         data = self.data
         matrix, columns = encode(data.X)
-        digest = hashlib.sha256(np.ascontiguousarray(matrix, "<f8"))
+        digest = hashlib.sha256(np.ascontiguousarray(matrix, "<f8").data)
         tests = None if data.splits is None else [test.tolist() for _, test in data.splits]
         vectors = [np.asarray(part).tolist() for part in (data.y, data.groups, data.weights, data.offset)]
         rest = [columns.encoded_names(), data.unpenalized, tests, vectors]
@@ -144,14 +144,14 @@ def _designs(entry: dict[str, Any]) -> list[Source]:
     """One source for each combination of the values that are given as lists."""
     given = keyed(entry, ("design", "name", "coef", *_DESIGN_AXES), needs=["p"])
     axes = {key: listed(given[key]) for key in _DESIGN_AXES if key in given}
-    fixed = {"pattern": given["design"]} | ({"coef": listed(given["coef"])} if "coef" in given else {})
+    fixed: dict[str, Any] = {"coef": listed(given["coef"])} if "coef" in given else {}
     stem = text(given.get("name", given["design"]), "name")
     found: list[Source] = []
     for chosen in itertools.product(*axes.values()):
         point = dict(zip(axes, chosen, strict=True))
         named = [f"{key}={value}" for key, value in point.items() if len(axes[key]) > 1]
         p = whole(point.pop("p"), "p", 1, 10**9)
-        design = Design(**fixed, **point)
+        design = Design(pattern=given["design"], **fixed, **point)
         coef = replace(design, n=1)(np.random.default_rng(0), p).coef
         found.append(Simulated(" ".join([stem, *named]), design, p, coef))
     return found
