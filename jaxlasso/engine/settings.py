@@ -18,6 +18,7 @@ class Settings:
     batch_size: int | None = None
     threads: int | None = None
     progress: bool = True
+    precision: str = "float64"
 
 
 _current = ContextVar("jaxlasso_settings", default=Settings())  # noqa: B039 (frozen)
@@ -35,6 +36,8 @@ def settings(**changes: Any) -> Iterator[None]:
     batch_size: the most lanes in one launch.
     threads: host threads on the CPU. By default, one for each core.
     progress: whether a long run shows a bar in a terminal.
+    precision: "float32" makes least-squares paths iterate with float32 products wherever that converges, for
+        a card that is slow in float64. Every fit is still certified, and returned, in float64.
     """
     for name, value in changes.items():
         if name not in Settings.__dataclass_fields__:
@@ -44,6 +47,8 @@ def settings(**changes: Any) -> Iterator[None]:
         is_count = name in ("memory", "batch_size", "threads")
         if is_count and value is not None and not (isinstance(value, Integral) and int(value) >= 1):
             raise InputError(f"{name} must be a positive integer, not {value!r}.")
+    if changes.get("precision", "float64") not in ("float32", "float64"):
+        raise InputError(f"precision must be float32 or float64, not {changes['precision']!r}.")
     token = _current.set(replace(current(), **changes))
     try:
         yield

@@ -177,3 +177,12 @@ def test_hard_real_tables_are_certified_at_every_point(name, data_xy, data_file)
     top = np.abs(standardise(X)[0].T @ y).max() / len(y)
     grid = {"l1_ratio": [1, 0.5], "alpha": top * np.geomspace(1, 1e-6, 150)}
     assert_certified(jl.ElasticNet(), X, y, grid)
+
+
+@pytest.mark.parametrize("shape", [TALL, (104, 1024)])
+def test_float32_iterations_are_certified_in_float64(shape, launched):
+    X, y = simulate(*shape)
+    with jl.settings(precision="float32"):
+        fits = assert_certified(jl.Lasso(), X, y, weight=np.ones((2, len(y))))
+    assert "splitting" in {solver for _, solver in launched}
+    assert fits.coef.dtype == np.float64

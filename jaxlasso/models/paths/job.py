@@ -10,6 +10,7 @@ import numpy as np
 
 from jaxlasso.core.data import Data, Lanes
 from jaxlasso.engine.padding import bucket
+from jaxlasso.engine.settings import current
 from jaxlasso.linear import path
 from jaxlasso.linear.splitting import BLOCK
 from jaxlasso.models.linear import Entries
@@ -47,10 +48,15 @@ class Job(NamedTuple):
         """The most training rows in any lane."""
         return int((self.lanes.train > 0).sum(axis=1).max())
 
-    def suits_splitting(self) -> bool:
-        """Splitting pays where l2 changes along a path of many points, which an active-set inverse cannot follow."""
+    def suits_splitting(self, least_rows: int = 0) -> bool:
+        """Splitting pays where l2 changes along a long path, which an active-set inverse cannot follow.
+
+        Its products are in float32, so it also goes first wherever that precision is asked for.
+        """
         l1, l2, count = self.requests.path
-        return self.method.then is None and bool(l1.any() and l2.any() and count.max() >= BLOCK)
+        pays = (l2 != l2[:, :1])[l1 > 0].any() and self.rows >= least_rows
+        wanted = pays or current().precision == "float32"
+        return self.method.then is None and bool(wanted and l1.any() and count.max() >= BLOCK)
 
     def compiled_for(self, solver: str, slots: int) -> path.Method:
         return self.method._replace(

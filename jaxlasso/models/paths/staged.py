@@ -110,7 +110,7 @@ def _capacities(job: Job) -> Iterator[_Capacity]:
     if job.method.solver == "cd":
         yield from (_Capacity("cd", columns, columns, support) for columns, support in widths(128, 2))
         return
-    if job.suits_splitting() and job.rows >= _FEW_ROWS:
+    if job.suits_splitting(_FEW_ROWS):
         yield from (_Capacity("splitting", 0, *width) for width in widths(_FIRST_WIDTH, _GROWTH))
     # An elastic net's support can outgrow the rows. Well past them, a system the size of the rows is the smaller.
     most = min(bucket(2 * job.rows, 32) if l2.any() else job.slots_for_lasso(), features)

@@ -105,6 +105,6 @@ def _attempts(job: Job, requests: Any, features: int, gram: bool) -> list[tuple[
         and requests.path.l1[:, 0].all()
     ):
         attempts.insert(0, ("homotopy", slots))
-    elif job.suits_splitting() and gram:
+    if job.suits_splitting() and gram:
         attempts.insert(0, ("splitting", 0))
     return attempts
