@@ -16,7 +16,7 @@ from jaxlasso.engine.programs import Kernel, Program
 from jaxlasso.engine.settings import current
 from jaxlasso.engine.threads import in_parallel, thread_count
 
-_CPU_BATCH_BYTES = 2**22  # lanes are grouped up to this size, so that launching costs little beside them
+_CPU_BATCH_BYTES = 2**24  # lanes are grouped up to this size, so that launching costs little beside them
 _CPU_BATCH_LANES = 32
 _SMALL_BYTES = 2**16  # a smaller array is cheaper to pass with each launch than to place beforehand
 
