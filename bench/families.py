@@ -97,16 +97,17 @@ def compare(case: str, folder: str, device: str) -> list[object]:
         tight = run_job("glmnet", folder, tight)
     loose = run_job("glmnet-default", folder, {"warm": 0, "figures": Setting(DEFAULT, False)._asdict()})
     speed_up, mark = tight["warm"] / ours.warm, "> " * tight["cut_off"]
-    theirs = {"gap": np.nan, "mse": np.nan} | tight["figures"]
+    theirs = tight["figures"]
+    gap, deviance = ("-", "-") if tight["cut_off"] else (f"{theirs['gap']:.0e}", f"{theirs['mse']:.5f}")
     return [
         case,
         *ours.cells(),
         f"{ours.figures['gap']:.0e}",
-        f"{mark}{seconds(tight['warm'])} ({theirs['threshold']:.0e}, {theirs['gap']:.0e})",
+        f"{mark}{seconds(tight['warm'])} ({theirs['threshold']:.0e}, {gap})",
         f"{mark}{speed_up:.1f}×",
         verdict(speed_up >= TARGET and ours.figures["gap"] <= GAP),
         f"{seconds(loose['warm'])} ({loose['figures']['gap']:.0e})",
-        f"{ours.figures['mse']:.5f}, {theirs['mse']:.5f}",
+        f"{ours.figures['mse']:.5f}, {deviance}",
     ]
 
 

@@ -21,7 +21,7 @@ def trial(model: jl.LogisticNet, X: np.ndarray, y: np.ndarray, seed: int) -> lis
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m bench.noise", description=__doc__)
-    parser.add_argument("--tables", type=int, default=100)
+    parser.add_argument("--tables", type=int, default=50)
     found: dict[str, list[list[float]]] = {"inside each fold": [], "once, on all rows": []}
     honest, leaky = found.values()
     for seed in range(parser.parse_args().tables):
