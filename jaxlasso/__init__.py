@@ -36,6 +36,7 @@ _EXPORTS = {
     "io.model_file": "save load",
     "studies.prostate": "load_prostate prostate_study",
     "studies.sweep": "sweep",
+    "studies.sweep.tuning": "tuning_sweep",
     "models.boosted_trees": "BoostedTrees BoostedTreesClassifier",
     "models.lasso_boost": "LassoBoost LassoBoostClassifier",
     "studies.laxgb": "laxgb_study",

@@ -48,7 +48,7 @@ class _Resident(WorkerPlugin):  # type: ignore[misc]
 
 
 def piece(name: str, number: int) -> Outcome:
-    resident = get_worker().plugins[name]
+    resident: Any = get_worker().plugins[name]
     with settings(**resident.settings):
         return attempt(resident.plan, number, resident.device)
 
