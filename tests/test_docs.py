@@ -1,7 +1,8 @@
 """The manual's Python examples run, its links lead somewhere, and its reference matches the code.
 
 A page's examples run in order, in one namespace and an empty folder. Pages under docs/ start with `jl`, and
-with the prostate data as `X` and `y`. An example is skipped if the line before it is `<!-- not run -->`.
+with the prostate data as `X` and `y`. An example is skipped if the line before it is `<!-- not run -->`,
+or if it needs the reader's own sweep spec or cluster.
 """
 
 import inspect
@@ -22,7 +23,9 @@ REFERENCE = (ROOT / "docs" / "api.md").read_text("utf-8")
 def examples(page):
     """Each is padded with empty lines, so that a traceback has the page's line numbers."""
     text = page.read_text("utf-8")
-    found = (each for each in EXAMPLE.finditer(text) if not each[1])
+    found = (
+        each for each in EXAMPLE.finditer(text) if not each[1] and not re.search(r"\.toml|tcp://", each[2])
+    )
     return ["\n" * text.count("\n", 0, each.start(2)) + each[2] for each in found]
 
 
