@@ -32,7 +32,7 @@ def sure_screening():
 
 def real_data():
     rows = []
-    for name in ("cookie", "eyedata", "riboflavin"):
+    for name in ("cookie", "riboflavin"):
         values = np.loadtxt(DATA / f"{name}.csv", delimiter=",", skiprows=1)
         X, y = values[:, 1:], values[:, 0]
         results = [jl.nested_cv(jl.Lasso(screen=screen), X, y, final=None) for screen in SCREENS.values()]

@@ -6,9 +6,11 @@ digits, or values are missing, the careful forms standardise the table for each 
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
+from jax import lax
 from jax.scipy.linalg import solve_triangular
 from jaxtyping import Array, Bool, Float, Int
 
@@ -78,7 +80,7 @@ def directions(z: Float[Array, "slots n"], gram: Array, y: Array, used: Array) -
 def from_projections(projections: AnyArray, variance: AnyArray) -> AnyArray:
     """|Partial correlations|, from the (1 + slots, features) products of `directions` and columns."""
     xp = projections.__array_namespace__()
-    left = variance - xp.einsum("kj,kj->j", projections[1:], projections[1:])
+    left = variance - xp.ones(len(projections) - 1) @ projections[1:] ** 2
     return xp.abs(projections[0]) / xp.sqrt(xp.where(left > _DEPENDENT * variance, left, xp.inf))
 
 
@@ -94,4 +96,11 @@ def partial_correlations(table: design.Table, lane: Lane, *, missing: bool) -> F
     weighted = directions(given, given @ given.T, y, lane.given >= 0) * jnp.sqrt(
         lane.weight / lane.weight.sum()
     )
-    return from_projections(weighted @ table.columns.T, lane.variance)
+
+    def with_first(slots: int) -> Array:
+        return from_projections(weighted[: 1 + slots] @ table.columns.T, lane.variance)
+
+    # The product is the whole cost, and early supports leave most slots empty.
+    widths = [len(given) * fifths // 5 for fifths in (2, 3, 5)]
+    needed = ((lane.given >= 0).sum() > jnp.array(widths)).sum()
+    return lax.switch(needed, [partial(with_first, slots) for slots in widths])

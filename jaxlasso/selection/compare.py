@@ -105,7 +105,7 @@ def compare(
     plain = {name: as_model(m._untuned() if _tunes_itself(m) else m) for name, m in named.items()}
     if len({model.outcome == "class" for model in plain.values()}) > 1:
         raise InputError("Classifiers and regressors cannot be compared with each other.")
-    tables = {name: check_data(model, X, y, offset, device) for name, model in plain.items()}
+    tables = {name: check_data(model, X, y, offset, device, groups) for name, model in plain.items()}
     data = next(iter(tables.values()))
     if len({own.family for own in tables.values()}) > 1:
         scoring = scoring or "mse"  # counts beside numbers: they have no deviance in common
