@@ -4,6 +4,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import jaxlasso
+
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 
 
@@ -32,5 +34,7 @@ def data_xy(data_file):
 
 @pytest.fixture(scope="session", autouse=True)
 def private_cache_folder(tmp_path_factory):
-    """Keeps the command, which caches compiled programs, out of the user's own cache folder."""
-    os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
+    """Workers and subprocesses share compiled programs for one run, and stay out of the user's own cache."""
+    own = tmp_path_factory.getbasetemp()
+    os.environ["XDG_CACHE_HOME"] = str((own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / "cache")
+    jaxlasso.enable_cache()

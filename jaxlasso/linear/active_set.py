@@ -37,6 +37,9 @@ class _Progress(NamedTuple):
     error: Array  # the largest pull after the last round, over its allowance
     stale: Array  # the inverse no longer makes the error fall fast
     full: Array  # a column must enter, and no slot is empty
+    careful: (
+        Array  # the support is nearly singular, so at this point the inverse is rebuilt after every exchange
+    )
 
 
 class _Pivots(NamedTuple):
@@ -71,17 +74,20 @@ def solve(
         fit, progress, coefs, counts = state
         l1, l2 = path.at(progress.point, terms)
         allowed = certificate.allowance(fit.coef, l1, total, limits)
-        fit, pivots, crowded = _round(problem, terms, l1, l2, allowed, fit, most_steps - progress.steps)
+        budget = jnp.where(progress.careful, 2, most_steps - progress.steps)
+        tried, pivots, crowded = _round(problem, terms, l1, l2, allowed, fit, budget)
+        worse = ~(_rise(fit, tried, l1, l2) <= allowed @ jnp.abs(tried.coef - fit.coef))
+        fit = _Fit(
+            *(jnp.where(worse, old, new) for old, new in zip(fit[:3], tried[:3], strict=True)), tried.inverse
+        )
         pull = jnp.maximum(*certificate.pulls(fit.gradient - l2 * fit.coef, fit.coef, l1, terms))
         error = jnp.where(pull > allowed, pull / allowed, 0).max()
-        steps, idle = progress.steps + jnp.maximum(pivots, 1), progress.idle + (pivots == 0)
+        steps, idle = progress.steps + jnp.maximum(pivots, 1), progress.idle + (worse | (pivots == 0))
         full = crowded & (pivots == 0) & (error > 0.5 * progress.error)
         done = (error == 0) | (steps >= most_steps) | (idle >= _MOST_IDLE_ROUNDS)
-        stale = (
-            (pivots == 0)
-            & (error > slowest * progress.error)
-            & (idle % 4 == 1 + (progress.steps == idle - 1))
-        )
+        careful = progress.careful | worse
+        is_slow = (pivots == 0) & (error > slowest * progress.error) & (idle % 4 == 1 + (steps == idle))
+        stale = worse | is_slow | (careful & (pivots > 0))
         coefs, counts = with_row(coefs, progress.point, fit.coef), with_row(counts, progress.point, steps)
         going = ~done
         progress = _Progress(
@@ -91,6 +97,7 @@ def solve(
             jnp.where(done, jnp.inf, error),
             stale,
             full & going,
+            careful & going,
         )
         return fit, progress, coefs, counts
 
@@ -110,18 +117,24 @@ def solve(
         )
 
     residual = problem.target - start @ problem.rows
-    zero, points = jnp.int32(0), len(path.l1)
+    zero, no, points = jnp.int32(0), jnp.bool_(False), len(path.l1)
     fit, progress, coefs, counts = lax.while_loop(
         lambda state: unfinished(state[1]),
         maintain_then_advance,
         (
             _Fit(start, residual, problem.gradient(residual), inverse),
-            _Progress(zero, zero, zero, jnp.array(jnp.inf, start.dtype), stale, jnp.bool_(False)),
+            _Progress(zero, zero, zero, jnp.array(jnp.inf, start.dtype), stale, no, no),
             jnp.zeros((points, len(start))),
             jnp.zeros(points, jnp.int32),
         ),
     )
     return Solved(coefs, counts, progress.point), fit.coef, fit.inverse
+
+
+def _rise(old: _Fit, new: _Fit, l1: Array, l2: Array) -> Array:
+    """The change in the objective. A round can only raise it through an inverse that has lost its accuracy."""
+    mean_slope = (old.gradient + new.gradient - l2 * (old.coef + new.coef)) / 2
+    return (l1 * (jnp.abs(new.coef) - jnp.abs(old.coef)) - mean_slope * (new.coef - old.coef)).sum()
 
 
 def _round(

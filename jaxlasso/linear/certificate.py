@@ -7,8 +7,9 @@ from jaxtyping import Array, Bool, Float
 
 from jaxlasso.linear.quadratic import Limits, Path, Quadratic, Terms
 
-ROUNDING = 2e-13  # the error of a gradient, relative to sd(y) + Σ|b|
-_NO_PENALTY = 1e-9  # on the same scale, a smaller l1 cannot be told from the gradient's error
+ROUNDING = 2e-13  # the error of a gradient, relative to sd(y)
+_CANCELLING = 1e-15  # and relative to Σ|b|, which is far larger on nearly collinear columns
+_NO_PENALTY = 1e-9  # of sd(y); a smaller l1 cannot be told from the gradient's error
 _LOOSEST = 1e-5
 
 
@@ -26,7 +27,7 @@ def allowance(coef: Array, l1: Array, total: Array, limits: Limits) -> Float[Arr
     """
     size = jnp.abs(coef)
     share = jnp.fmin(limits.tol * total / (5 * (l1 @ size)), _LOOSEST)
-    return jnp.where(limits.exact, 0, share) * l1 + ROUNDING * (jnp.sqrt(total) + size.sum())
+    return jnp.where(limits.exact, 0, share) * l1 + ROUNDING * jnp.sqrt(total) + _CANCELLING * size.sum()
 
 
 def is_optimal(

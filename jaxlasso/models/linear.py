@@ -54,7 +54,7 @@ def shared_table(data: Data, intercept: bool) -> Any:
     if (key := ("table", bool(intercept))) not in data.cache:
         n, p = data.X.shape
         memory.require(16 * n * p, f"A table of {n:,} rows and {p:,} columns")
-        low, high = np.fmin.reduce(data.X, axis=0), np.fmax.reduce(data.X, axis=0)
+        low, high = _extremes(data.X, 0, data.has_missing)
         if (tiny := np.flatnonzero((high > low) & (high - low < _SMALLEST))).size:
             raise InputError(
                 f"Column {data.columns.encoded_names()[tiny[0]]!r} varies by under {_SMALLEST:g}. Rescale it."
@@ -73,12 +73,16 @@ def coarse_table(data: Data, intercept: bool) -> Any:
     """The shared table in float32, as a `Coarse`. Built once per call."""
     if (key := ("coarse", bool(intercept))) not in data.cache:
         table = shared_table(data, intercept)
-        size = np.fmax(np.fmax.reduce(table.columns, axis=1), -np.fmin.reduce(table.columns, axis=1))
+        size = np.abs(_extremes(table.columns, 1, data.has_missing)).max(axis=0)
         size = np.where(size > 0, size, 1)
         columns = aligned_zeros(table.columns.shape, np.float32)
         np.multiply(table.columns, 1 / size[:, None], out=columns, casting="same_kind")
         data.cache[key] = Coarse(columns, size)  # type: ignore[arg-type]
     return data.cache[key]
+
+
+def _extremes(X: np.ndarray, axis: int, missing: bool) -> list[np.ndarray]:
+    return [each.reduce(X, axis) for each in ((np.fmin, np.fmax) if missing else (np.minimum, np.maximum))]
 
 
 def responses(data: Data) -> np.ndarray:
@@ -167,7 +171,7 @@ class Coefficients:
 
     def predict(self, data: Data, rows: np.ndarray | slice, lane: int) -> np.ndarray:
         used, coef = self.dense(lane)
-        X = data.X[rows][:, used]
+        X = data.X[rows] if len(used) == self.features else data.X[rows].take(used, axis=1)
         if data.has_missing and self.fill is not None:
             X = np.where(np.isnan(X), self.fill[lane, used], X)
         with np.errstate(all="ignore"):  # a diverged fit may overflow

@@ -170,7 +170,9 @@ def test_sparse_input_equals_dense():
 @pytest.mark.parametrize("name", ["cookie.csv", "colon.csv", "residential"])
 def test_hard_real_tables_are_certified_at_every_point(name, data_xy, data_file):
     if name == "residential":
-        table = pd.read_excel(data_file("Residential-Building-Data-Set.xlsx"), header=1).to_numpy(float)
+        table = pd.read_excel(
+            data_file("Residential-Building-Data-Set.xlsx"), header=1, engine="calamine"
+        ).to_numpy(float)
         X, y = table[:, 4:107], table[:, 107]
     else:
         X, y = data_xy(name)

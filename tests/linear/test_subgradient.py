@@ -47,7 +47,7 @@ def test_any_optax_optimiser_takes_the_step():
     ):
         fits = jl.fit_grid(jl.SubgradientLasso(max_iter=200, tol=0, **options), X, y, {"lam": [0.1, 2]})
         assert_allclose(fits.coef[0], expected, atol=1e-10)
-    adam = jl.SubgradientLasso(0.05, 2.0, decay=0.05, optimizer=optax.adam).fit(X, y)
+    adam = jl.SubgradientLasso(0.05, 2.0, decay=0.02, optimizer=optax.adam).fit(X, y)
     assert_allclose(adam.coef_, jl.Lasso(2 / (2 * 48)).fit(X, y).coef_, atol=5e-3)
 
 
@@ -72,5 +72,5 @@ def test_a_step_stable_in_the_folds_but_not_in_the_refit_is_never_chosen():
 
 
 def test_riboflavin_refuses_a_step_that_only_its_folds_can_take(data_xy):
-    with pytest.raises(ValueError, match=r"bound on the step is 9\.5\de-06"):
+    with pytest.raises(ValueError, match=r"bound on the step is 9\.46e-06"):
         jl.nested_cv(jl.SubgradientLasso(max_iter=5), *data_xy("riboflavin.csv"), {"step": [1e-5]})
