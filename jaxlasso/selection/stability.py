@@ -70,7 +70,7 @@ class StabilitySelection(display.Printable):
         )
 
     def __str__(self) -> str:
-        shown = min(max(len(self.selected), _SHOWN), np.count_nonzero(self.frequency))
+        shown = min(max(len(self.selected), _SHOWN), int((self.frequency > 0).sum()))
         return (
             f"Stability selection: {2 * self.pairs} half-samples each chose {self.mean_size:.3g} of "
             f"{self.candidates} features on average, on {self.device}\n\n"
