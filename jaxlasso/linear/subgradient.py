@@ -98,6 +98,7 @@ def descend(
 
     # Around zero, each coefficient swings by step · lam without ever diverging.
     grew = ~(objective(b) <= _GROWTH * (objective(start) + step * (lam**2).sum(axis=0)))
+    grew &= (optimizer is not None) | (step >= bound)  # under the bound, plain descent only ever oscillates
     unstable = (optimizer is None) & (bound > 0) & (step >= bound * (1 + lane.decay * (shared.max_iter - 1)))
     status = jnp.select([grew | unstable, moving], [Status.DIVERGED, Status.UNFINISHED], Status.CONVERGED)
     steps = jnp.minimum(steps, shared.max_iter)

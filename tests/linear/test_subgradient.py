@@ -35,6 +35,7 @@ def test_the_default_step_and_grid_come_from_the_data():
     fits = jl.fit_grid(jl.SubgradientLasso(max_iter=200, tol=0), X, y)
     lams = 2 * np.abs(standardise(X)[0].T @ y).max() * np.geomspace(0.3, 3e-4, 7)
     assert_allclose([point["lam"] for point in fits.params], lams)
+    assert not fits.diverged.any()
     assert_allclose(fits.coef[0, -1], plain_descent(X, y, 0.9 * bound(X), lams[-1]), atol=1e-10)
 
 
