@@ -65,7 +65,7 @@ def test_the_reference_has_the_signatures_of_the_code():
     entries = re.findall(r"^(\w+)(\(.*?\))$", blocks, re.M | re.S)
     assert entries
     for name, arguments in entries:
-        names = {"Design": jl.Design, "SIS": jl.SIS}
+        names = {public: getattr(jl, public) for public in jl.__all__}
         exec(f"def written{arguments}: ...", names)
         written, real = (
             inspect.signature(f).parameters.values() for f in (names["written"], getattr(jl, name))

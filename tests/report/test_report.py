@@ -8,6 +8,7 @@ import json
 import os
 import subprocess
 import sys
+import warnings
 from xml.etree import ElementTree
 
 import matplotlib
@@ -54,7 +55,9 @@ class Page(html.parser.HTMLParser):
 
 def axes(result, kind):
     figure = jl.plot(result, kind, figure=Figure(layout="constrained"))
-    figure.draw_without_rendering()
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph")  # Matplotlib's own font has no Chinese
+        figure.draw_without_rendering()
     return figure.axes[0]
 
 
@@ -255,7 +258,6 @@ def test_every_kind_of_result_has_a_report(make, table, tmp_path):
     assert "nan" not in page.text
 
 
-@pytest.mark.filterwarnings("ignore:Glyph")
 def test_further_results_get_sections_tables_and_keys(plain, tmp_path):
     test = jl.permutation_test(PLSRegression(), X, Y, permutations=4, **FOLDS)
     stable = jl.stability_selection(jl.Lasso(), X, Y, pairs=4, size=3)
