@@ -1,6 +1,7 @@
 """What every model promises: no leak, weights as frequencies, invisible batching, and no needless compiling."""
 
 import pickle
+import re
 
 import jax
 import numpy as np
@@ -114,4 +115,4 @@ def test_every_kernel_lowers_for_cuda_with_no_host_callback(case, monkeypatch):
         with jax.enable_x64(True):
             exported = jax.export.export(function, platforms=["cuda"])(*arguments, np.int32(1))
         assert exported.platforms == ("cuda",)
-        assert "callback" not in exported.mlir_module()
+        assert not re.search(r"custom_call @\w*callback", exported.mlir_module())
