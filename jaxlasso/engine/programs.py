@@ -23,6 +23,7 @@ _CPU_OPTIONS: dict[str, Any] = {
     "xla_cpu_prefer_vector_width": 512,
     "xla_disable_hlo_passes": "cpu-parallel-task-assigner,tree_reduction_rewriter",
 }
+_FUSED_SUMS = {"xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"}
 _compiling = threading.Lock()
 
 
@@ -34,6 +35,7 @@ class Program(NamedTuple):
     platform: str
     lockstep: bool  # all lanes of the batch advance together, rather than one after another
     devices: int = 1
+    fused_sums: bool = False  # on a CPU, reduce in XLA's own loops: its library needs each operand in memory first
 
     def function(self) -> Callable[[Any, Any, Any], Any]:
         """A function of the shared arrays, a batch of lanes, and how many of those are not padding."""
@@ -80,7 +82,8 @@ def _compile(program: Program, structure: Any, shapes: tuple[Any, ...]) -> Calla
         lowered = jax.jit(program.function(), **options).lower(
             shared, lanes, jax.ShapeDtypeStruct((), np.int32)
         )
-        return lowered.compile(_CPU_OPTIONS if program.platform == "cpu" else None)
+        on_cpu = _CPU_OPTIONS | (_FUSED_SUMS if program.fused_sums else {})
+        return lowered.compile(on_cpu if program.platform == "cpu" else None)
 
     name = f"{program.kernel.__module__}.{program.kernel.__qualname__}"
     description = f"{name} {program[1:]} {structure} {shapes}"

@@ -12,8 +12,9 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 from jaxlasso.core.data import Rows
+from jaxlasso.core.fusion import stored
 from jaxlasso.linear import design
-from jaxlasso.linear.indexing import row
+from jaxlasso.linear.indexing import row, rows
 from jaxlasso.linear.quadratic import GramForm
 
 
@@ -47,14 +48,21 @@ def combine(
     share = weight / weight.sum()
     x_apart, x_mean = design.deviations(blocks.x_mean[index].T, share)
     y_apart, y_mean = (part[0] for part in design.deviations(blocks.y_mean[index, response][None], share))
-    xx = sum(
-        share[b] * (row(blocks.xx, index[b]) + x_apart[:, b, None] * x_apart[:, b])
-        for b in range(len(members))
-    )
+    xx = jnp.tensordot(share, rows(blocks.xx, index), 1) + (x_apart * share) @ x_apart.T
     yx = share @ blocks.yx[index, response] + x_apart @ (share * y_apart)
     yy = share @ (blocks.yy[index, response] + y_apart**2)
     own = design.scaling(x_mean, jnp.diagonal(xx), pivot, frame)
     level = jnp.where(frame.intercept, y_mean, 0)
-    x_off, y_off, scale = x_mean - own.center, y_mean - level, own.inverse_scale
+    (x_off, scale), y_off = stored(jnp.stack([x_mean - own.center, own.inverse_scale])), y_mean - level
     gram = (xx + x_off[:, None] * x_off) * scale[:, None] * scale
     return GramForm(gram, (yx + y_off * x_off) * scale, yy + y_off**2), own, level
+
+
+def mean_square_error(
+    blocks: Block, index: Array, response: Array, own: design.Scaling, level: Array, coef: Float[Array, "... features"]
+) -> Float[Array, "..."]:
+    """Of a fit's predictions on one block, from the block's moments alone. NaN if `index` is -1."""
+    block, slopes = Block(*(row(part, jnp.maximum(index, 0)) for part in blocks)), coef * own.inverse_scale
+    bias = block.y_mean[response] - level - slopes @ (block.x_mean - own.center)
+    spread = block.yy[response] + (slopes * (slopes @ block.xx - 2 * block.yx[response])).sum(axis=-1)
+    return jnp.where(index < 0, jnp.nan, bias**2 + jnp.maximum(spread, 0))

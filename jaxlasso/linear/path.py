@@ -152,18 +152,28 @@ def follow(
     return stages, reached
 
 
+def on_test_rows(
+    x: Array, y: Array, test: Rows | None, own: design.Scaling, level: Array, method: Method
+) -> Callable[[Array], Array] | None:
+    """The loss as a function of the coefficients, where one is asked for. `x` has the problem's columns."""
+    if (metric := method.metric) is None or test is None:
+        return None
+    z = own.apply(design.take_rows(x, test), method.missing)
+    return lambda coef: metric(y[test.position], level + coef @ z, test.weight)
+
+
 def describe(
     problem: Quadratic,
     stages: list[Stage],
     steps: Array,
     own: design.Scaling,
-    table: design.Table,
+    pivot: Array,
     level: Array,
-    y: Array,
+    score: Callable[[Array], Array] | None,
     request: Request,
     method: Method,
 ) -> Points:
-    """Certify the stages and score the result. `table` has the problem's columns; `level` is the centre of y."""
+    """Certify the stages and score the result. `level` is the centre of y."""
     gaps, squares, _ = zip(
         *(certify(problem, stage.terms, stage.path, stage.coef) for stage in stages),
         strict=True,
@@ -176,12 +186,9 @@ def describe(
     if method.then == "relax" or request.gain is not None:
         coef = coef if request.gain is None else coef * request.gain
         mean_square = problem.rss(coef, problem.target - coef @ problem.rows)
-    loss = slopes = intercept = None
-    if method.metric is not None and request.test is not None:
-        eta = level + coef @ own.apply(design.take_rows(table.columns, request.test), method.missing)
-        loss = method.metric(y[request.test.position], eta, request.test.weight)
+    loss, slopes, intercept = None if score is None else score(coef), None, None
     if method.keep:
-        slopes, intercept = design.in_data_units(coef, level, own, table.pivot)
+        slopes, intercept = design.in_data_units(coef, level, own, pivot)
     size = (stages[0 if method.then == "relax" else -1].coef != 0).sum(axis=-1, dtype=jnp.int32)
     return Points(jnp.stack(gaps).max(axis=0), steps, size, mean_square, loss, slopes, intercept)
 

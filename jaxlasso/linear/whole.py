@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -9,7 +10,7 @@ from jaxtyping import Array, Float, Int
 
 from jaxlasso.core.data import Rows
 from jaxlasso.linear import design, path
-from jaxlasso.linear.blocks import Block, combine
+from jaxlasso.linear.blocks import Block, combine, mean_square_error
 from jaxlasso.linear.indexing import rows
 from jaxlasso.linear.quadratic import DataForm, Limits, Quadratic
 
@@ -18,6 +19,7 @@ class Lane(NamedTuple):
     request: path.Request
     train: Rows | None  # the training rows, or else
     blocks: Int[Array, " blocks"] | None  # the shared blocks that make them up, padded with -1
+    test_block: Array | None  # a shared block that stands in for the request's test rows
     columns: Int[Array, " features"] | None  # of the table; None for all
 
 
@@ -49,5 +51,8 @@ def solve_whole(
     solved = path.solve(problem, terms, request.path, limits, None, method)
     first = path.Stage(solved.coef, terms, request.path)
     stages, reached = path.follow(problem, first, solved, limits, own.unit, request.shape, method)
-    points = path.describe(problem, stages, solved.steps, own, table, level, y, request, method)
+    score = path.on_test_rows(table.columns, y, request.test, own, level, method)
+    if blocks is not None and lane.test_block is not None:
+        score = partial(mean_square_error, blocks, lane.test_block, request.response, own, level)
+    points = path.describe(problem, stages, solved.steps, own, table.pivot, level, score, request, method)
     return Result(points, jnp.asarray(reached), own.mean + table.pivot if method.keep else None)

@@ -123,7 +123,8 @@ def advance(tables: tuple[path.Shared, Coarse], lane: Lane, *, method: path.Meth
         # A point that passes has the gap of its working set, since no other column bounds the dual.
         checked, fails = zip(*map(check, stages[: 1 if method.then == "relax" else None]), strict=True)
         failed = jnp.stack(fails).any(axis=0)
-        points = path.describe(problem, stages, solved.steps, scaling, table, level, y, request, method)
+        score = path.on_test_rows(table.columns, y, request.test, scaling, level, method)
+        points = path.describe(problem, stages, solved.steps, scaling, table.pivot, level, score, request, method)
 
         # A waypoint is never reported, so it may fail its check.
         step, is_point = jnp.arange(length), point < len(request.path.l1)

@@ -13,6 +13,7 @@ from jaxlasso.core.metrics import Metric
 from jaxlasso.engine import memory
 from jaxlasso.engine.launch import run
 from jaxlasso.engine.padding import aligned_zeros, bucket, compact, pad
+from jaxlasso.engine.threads import in_parallel
 from jaxlasso.linear.coarse import Coarse
 from jaxlasso.linear.design import Frame, Table
 from jaxlasso.linear.survey import Survey, survey
@@ -62,9 +63,14 @@ def shared_table(data: Data, intercept: bool) -> Any:
         # The value nearest zero removes a common offset, and whatever other rows hold, it costs no row any digits.
         pivot = np.fmax(low, np.fmin(high, 0)) if intercept else np.zeros(p)
         columns = aligned_zeros((bucket(p), bucket(n)))
-        for at in range(0, n, 256):  # by blocks of rows, so that the transposition stays in cache
-            block = data.X[at : at + 256]
-            np.subtract(block.T, pivot[:, None], out=columns[:p, at : at + len(block)])
+
+        def fill(tile: tuple[slice, slice]) -> None:
+            np.subtract(data.X[tile].T, pivot[tile[1], None], out=columns[:p, :n][tile[::-1]])
+
+        # By tiles, so that the transposition stays in cache.
+        height, width = min(n, 256), 2**16 // min(n, 256)
+        tiles = [np.s_[i : i + height, j : j + width] for j in range(0, p, width) for i in range(0, n, height)]
+        list(in_parallel(fill, tiles))
         data.cache[key] = Table(columns, pad(pivot, len(columns)))  # type: ignore[arg-type]
     return data.cache[key]
 

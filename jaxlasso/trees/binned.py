@@ -12,9 +12,10 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int, UInt8
 
+from jaxlasso.core.fusion import stored
 from jaxlasso.trees import growth, splits
 from jaxlasso.trees.growth import Sample
-from jaxlasso.trees.ranks import Table, is_missing, prefix_sum, rank_of, row_of, stored, take
+from jaxlasso.trees.ranks import Table, is_missing, prefix_sum, rank_of, row_of, take
 from jaxlasso.trees.splits import Settings, Splits, Sums
 
 BINS = 256

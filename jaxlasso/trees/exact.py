@@ -11,9 +11,10 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, Int
 
+from jaxlasso.core.fusion import stored
 from jaxlasso.trees import growth, splits
 from jaxlasso.trees.growth import Sample
-from jaxlasso.trees.ranks import Table, is_missing, partition, prefix_sum, rank_of, row_of, stored, take
+from jaxlasso.trees.ranks import Table, is_missing, partition, prefix_sum, rank_of, row_of, take
 from jaxlasso.trees.splits import Settings, Splits, Sums
 
 

@@ -13,6 +13,8 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
+from jaxlasso.core.fusion import stored
+
 BLOCK = 16
 _SMALL_PRODUCT = 4096  # under this many terms, calling a matrix product costs more than doing the sums
 
@@ -59,20 +61,6 @@ def is_missing(keys: Int[Array, "*shape"], rows: int) -> Bool[Array, "*shape"]:
 def take(array: Array, index: Any) -> Array:
     """`array[index]` for indices known to be in range: checking them costs as much as reading."""
     return array.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
-
-
-def stored(array: Array) -> Array:
-    """The same array, computed once and kept in memory.
-
-    XLA fuses a producer into its consumer even where that repeats the work for every element read, or puts a
-    division in the index of a loop that would otherwise use vector instructions. It drops
-    `optimization_barrier` before fusing, but never fuses through a scatter, even one that writes nothing.
-    """
-    # Distinct numbers stay constants; equal ones would be broadcast again on every call.
-    outside = np.add.outer([0, 1], array.shape).astype(np.int32)
-    axes = tuple(range(array.ndim))
-    nothing = np.array([0, 1], array.dtype)
-    return lax.scatter(array, outside, nothing, lax.ScatterDimensionNumbers((), axes, axes), mode="drop")
 
 
 def prefix_sum(terms: Float[Array, "columns rows"]) -> Float[Array, "columns rows"]:

@@ -2,6 +2,7 @@
 
 import pickle
 import re
+import re
 
 import jax
 import numpy as np

@@ -16,15 +16,15 @@ _WORTH_SHARING = 2**24  # multiplications for one lane's Gram matrix; fewer cost
 _MOST_BLOCKS = 12  # in one family of lanes
 
 
-def shared_blocks(job: Job) -> tuple[Any, np.ndarray | None]:
-    """The moments of every block, and each lane's blocks; or two Nones where sharing would not pay."""
+def shared_blocks(job: Job) -> tuple[Any, np.ndarray | None, np.ndarray | None]:
+    """The moments of every block, each lane's blocks, and its test block; or Nones where sharing would not pay."""
     train, columns = job.lanes.train, job.shared.table.columns
     features = len(columns)
     if job.data.has_missing or len(train) == 1 or job.rows * features**2 < _WORTH_SHARING:
-        return None, None  # a fold imputes its own means, so with missing values no two folds share a block
+        return None, None, None  # a fold imputes its own means, so with missing values no two folds share a block
     weight, present = train.max(axis=0), train > 0
     if not (train == present * weight).all():
-        return None, None
+        return None, None, None
     keys = [row.tobytes() for row in np.packbits(present, axis=1)]
     first = {key: lane for lane, key in reversed(list(enumerate(keys)))}  # many responses repeat the row sets
     distinct = sorted(first.values())
@@ -32,15 +32,27 @@ def shared_blocks(job: Job) -> tuple[Any, np.ndarray | None]:
     sizes = masks.sum(axis=1)
     size = 16 * len(masks) * features * (features + len(job.shared.y))
     if len(masks) * sizes.max() > 0.7 * job.rows * len(train) or size > memory.budget(job.data.device) // 2:
-        return None, None
+        return None, None, None
     blocks = run(
         block_moments,
         (columns, job.shared.y),
         compact(masks * weight),
         device=job.data.device,
+        fused_sums=True,
         lane_bytes=8 * (features + len(job.shared.y)) * (3 * int(sizes.max()) + features),
     )
-    return blocks, members[np.searchsorted(distinct, [first[key] for key in keys])]
+    return blocks, members[np.searchsorted(distinct, [first[key] for key in keys])], _test_blocks(job, masks, weight)
+
+
+def _test_blocks(job: Job, masks: np.ndarray, weight: np.ndarray) -> np.ndarray | None:
+    """Under K-fold splits each lane's test rows are one block, whose moments give the mean squared error."""
+    test, metric = job.lanes.test, job.method.metric
+    if test is None or metric is None or metric.name != "mse" or not (test == (test > 0) * weight).all():
+        return None
+    packed = np.packbits([np.zeros_like(masks[0]), *masks], axis=1)
+    number = {row.tobytes(): block for block, row in enumerate(packed, -1)}
+    found = [number.get(row.tobytes()) for row in np.packbits(test > 0, axis=1)]
+    return None if None in found else np.array(found, np.int32)
 
 
 def _partition(present: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -60,7 +60,7 @@ class Job(NamedTuple):
 
     def compiled_for(self, solver: str, slots: int) -> path.Method:
         return self.method._replace(
-            solver=solver, slots=slots, samples=bucket(self.rows) * (solver == "splitting")
+            solver=solver, slots=slots, samples=bucket(self.rows) if solver == "splitting" else 0
         )
 
     def slots_for_lasso(self) -> int:

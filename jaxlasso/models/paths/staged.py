@@ -79,7 +79,7 @@ def _advance(
     )
     options = {"device": job.data.device, "method": job.compiled_for(solver, slots), "columns": columns}
     tables = (job.shared, linear.coarse_table(job.data, job.shared.frame.intercept))
-    return launch(working_set.advance, tables, batch, sheet, lanes, lane_bytes=8 * size, **options)
+    return launch(working_set.advance, tables, batch, sheet, lanes, lane_bytes=8 * size, fused_sums=True, **options)
 
 
 def launch(

@@ -35,9 +35,11 @@ def solve(job: Job, sheet: Sheet) -> None:
         own = (np.arange(len(columns))[:, None], columns)
         requests = requests._replace(l1_factor=requests.l1_factor[own], l2_factor=requests.l2_factor[own])
     gram = uses_gram(job.rows, count)
-    blocks, members = shared_blocks(job) if gram and columns is None else (None, None)
+    blocks, members, test_block = shared_blocks(job) if gram and columns is None else (None, None, None)
+    if test_block is not None:
+        requests = requests._replace(test=None)
     train = compact(job.lanes.train) if blocks is None else None
-    batch = Lane(requests, train, members, columns)  # type: ignore[arg-type]
+    batch = Lane(requests, train, members, test_block, columns)  # type: ignore[arg-type]
     width = features if gram else bucket(job.rows)
     rows = sum(part.weight.shape[1] for part in (train, requests.test) if part is not None)
     points = sheet.shape[1] * sheet.shape[2]
@@ -75,6 +77,7 @@ def solve(job: Job, sheet: Sheet) -> None:
             lane_bytes=8
             * (features * (2 * rows + 2 * width + 4 * points) + 3 * slots * slots + points * rows),
             finish=record,
+            fused_sums=True,
             method=job.compiled_for(solver, slots),
             gram=gram,
         )
