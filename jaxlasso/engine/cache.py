@@ -49,9 +49,9 @@ def load_or_compile(description: str, device: Any, compile_now: Callable[[], Any
     )
     file = _folder / f"{hashlib.sha256(identity.encode()).hexdigest()}.program"
     with suppress(Exception):
-        stored = pickle.loads(zlib.decompress(file.read_bytes()))  # zlib's checksum finds damage
+        code, inputs, outputs = pickle.loads(zlib.decompress(file.read_bytes()))  # zlib's checksum finds damage
         _prepare_linear_algebra()
-        return deserialize_and_load(*stored, backend=device.client, execution_devices=[device])
+        return deserialize_and_load(code, inputs, outputs, backend=device.client, execution_devices=[device])
     compiled = compile_now()
     with suppress(Exception):
         _store(file, zlib.compress(pickle.dumps(serialize(compiled)), 1))

@@ -77,9 +77,8 @@ def solve(
         budget = jnp.where(progress.careful, 2, most_steps - progress.steps)
         tried, pivots, crowded = _round(problem, terms, l1, l2, allowed, fit, budget)
         worse = ~(_rise(fit, tried, l1, l2) <= allowed @ jnp.abs(tried.coef - fit.coef))
-        fit = _Fit(
-            *(jnp.where(worse, old, new) for old, new in zip(fit[:3], tried[:3], strict=True)), tried.inverse
-        )
+        coef, residual, gradient = (jnp.where(worse, *pair) for pair in zip(fit[:3], tried[:3], strict=True))
+        fit = _Fit(coef, residual, gradient, tried.inverse)
         pull = jnp.maximum(*certificate.pulls(fit.gradient - l2 * fit.coef, fit.coef, l1, terms))
         error = jnp.where(pull > allowed, pull / allowed, 0).max()
         steps, idle = progress.steps + jnp.maximum(pivots, 1), progress.idle + (worse | (pivots == 0))

@@ -100,7 +100,7 @@ def solve(problem: DataForm, terms: Terms, path: Path, limits: Limits, start: Ar
 def _line_search(slope: Callable[[Array], Array], at_zero: Array, skip: Array) -> Array:
     """A length up to 1 at which a rising slope is nearly level, or still falling at 1, by bisection."""
 
-    def halve(state: tuple[Array, ...]) -> tuple[Array, ...]:
+    def halve(state: tuple[Array, Array, Array, Array]) -> tuple[Array, Array, Array, Array]:
         low, high, length, _ = state
         value = slope(length)
         level = (jnp.abs(value) <= -0.2 * at_zero) | ((value < 0) & (length == 1)) | (high - low < 1e-12)

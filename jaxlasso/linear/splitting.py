@@ -15,7 +15,7 @@ from jax import lax
 from jaxtyping import Array, Float
 
 from jaxlasso.linear.certificate import certify
-from jaxlasso.linear.indexing import row, transposed
+from jaxlasso.linear.indexing import transposed
 from jaxlasso.linear.quadratic import DataForm, Limits, Path, Quadratic, Solved, Terms
 
 BLOCK = 16
@@ -99,7 +99,7 @@ def solve(problem: Quadratic, terms: Terms, path: Path, limits: Limits, start: A
         return _Progress(
             jnp.where(end.done, index[-1] + 1, progress.point),
             end.coef[-1],
-            0.7 * (end.coef[-1] - row(end.coef, max(block - 2, 0))),
+            0.7 * (end.coef[-1] - end.coef[max(block - 2, 0)]),
             progress.coefs.at[index].set(end.coef),
             progress.steps.at[index].set(end.steps),
             rho,

@@ -147,7 +147,7 @@ def advance(tables: tuple[path.Shared, Coarse], lane: Lane, *, method: path.Meth
         failures = jnp.where(
             (columns < features) & ((last != 0).sum() > CROWDED * columns), MOST_FAILURES, failures
         )
-        return _State(Result(*recorded, place, out_of_slots), inverse, jnp.bool_(False), failures)
+        return _State(Result(recorded[0], recorded[1], place, out_of_slots), inverse, jnp.bool_(False), failures)
 
     inverse = Inverse.empty(method.slots if method.solver == "active_set" else 1, len(target))
     empty = empty_result(len(request.path.l1), len(request.shape), columns, method, lane.place)

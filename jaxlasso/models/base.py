@@ -90,7 +90,8 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             self.feature_names_in_ = np.array(data.columns.names, object)
         if data.classes is not None:
             self.classes_ = data.classes
-        vars(self).update(state)
+        for name, value in state.items():
+            setattr(self, name, value)
         return self
 
     @property

@@ -103,7 +103,7 @@ def test_rows(lanes: Lanes, metric: Metric | None) -> Rows | None:
 
 def kept_lanes(lanes: Lanes) -> np.ndarray:
     """The lanes whose parameters a store must hold."""
-    return np.ones(lanes.size, bool) if lanes.test is None else ~lanes.test.any(axis=1)
+    return np.ones(lanes.size, bool) if lanes.test is None else lanes.test.sum(axis=1) == 0
 
 
 def run_survey(data: Data, train: np.ndarray, y: np.ndarray, frame: Any) -> Any:

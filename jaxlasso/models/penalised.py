@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, Protocol
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 
@@ -36,7 +36,7 @@ class Penalised(Linear):
     tol: float
     max_iter: int
 
-    batched = ("alpha",)
+    batched: ClassVar[tuple[str, ...]] = ("alpha",)
     penalty_axes = {"alpha": 1}  # noqa: RUF012
     has_criteria = True
     ranges = Linear.ranges | {

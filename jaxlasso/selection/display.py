@@ -13,7 +13,7 @@ _MOST_COEFFICIENTS = 40
 
 def cell(value: Any) -> str:
     if isinstance(value, float | np.floating):
-        return "-" if math.isnan(value) else f"{value:.0f}" if 1e4 <= abs(value) < 1e9 else f"{value:.4g}"
+        return "-" if math.isnan(value) else f"{value:.0f}" if 1e4 <= abs(float(value)) < 1e9 else f"{value:.4g}"
     return str(value)
 
 

@@ -75,7 +75,7 @@ def _dense(X: Any) -> np.ndarray:
         memory.require(3 * 8 * X.shape[0] * X.shape[-1], f"A dense copy of this sparse {X.shape} matrix")
         X = X.toarray()
     if isinstance(X, np.ma.MaskedArray):
-        X = X.astype(float).filled(np.nan)
+        X = np.ma.filled(X.astype(float), np.nan)
     try:
         return np.asarray(check_array(X, dtype=np.float64, ensure_all_finite=False, input_name="X"))
     except ValueError as error:

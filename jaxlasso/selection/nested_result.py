@@ -206,7 +206,7 @@ class NestedResult(display.Printable):
 
     def __str__(self) -> str:
         model = getattr(self._found.model, "estimator", self._found.model)
-        summary = {
+        summary: dict[str, list[Any]] = {
             "score": list(self.scores),
             "pooled": list(self.pooled.values()),
             "fold mean": [entry["mean"] for entry in self.summary.values()],

@@ -9,7 +9,7 @@ import numpy as np
 
 from jaxlasso.selection import display
 
-R = TypeVar("R")
+R = TypeVar("R", bound=Any)
 
 
 class PerResponse(display.Printable, Sequence[R]):
