@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Float, Int
 
 from jaxlasso.core.data import Rows
 from jaxlasso.core.fits import Status
@@ -21,7 +21,9 @@ from jaxlasso.linear.indexing import transposed
 
 SAFE_SHARE = 0.9  # of the stability bound: the step when none is given
 _GROWTH = 10  # a fit whose objective ends this many times higher than it began has diverged
+_HOPELESS = 1e30  # a squared step this many times the problem's own scale will never come back
 _STEPS_PER_CHECK = 50
+_MOVING, _SETTLED, _CUT_SHORT = 1.0, 0.0, -1.0  # floats, so that they share vector registers with b
 _UNROLLED = 16  # up to this many columns, a product written as a sum fuses with the rest of the step
 
 
@@ -38,7 +40,7 @@ class Lane(NamedTuple):
     response: Array
     step: Float[Array, " points"]  # NaN stands for a safe share of the bound
     lam: Float[Array, " points"]
-    decay: Float[Array, " points"]
+    decay: Float[Array, " points"] | None
     tol: Float[Array, " points"]  # in sd(y)
     start: Float[Array, "coefficients #points"] | None  # the intercept first; None is the intercept-only fit
     columns: Int[Array, " features"] | None = None  # those that a screen kept, padded with -1
@@ -57,8 +59,9 @@ class Descent(NamedTuple):
 class _State(NamedTuple):
     steps: Array
     b: Float[Array, "coefficients points"]
+    before: Float[Array, "coefficients points"]
     optimizer: Any
-    moving: Bool[Array, " points"]
+    phase: Float[Array, " points"]
 
 
 def descend(
@@ -85,12 +88,13 @@ def descend(
         usable = jnp.concatenate([shared.frame.intercept[None], own.inverse_scale > 0])[:, None]
         start += usable * jnp.where(is_slope, lane.start, lane.start - level)
     shortest = lane.tol**2 * (y @ y) / m
+    longest = _HOPELESS * (y @ y / m + (start**2 + (step * lam) ** 2).sum(axis=0) + (optimizer is not None))
 
     def gradient(b: Array) -> Array:
         return slope(b) + jnp.where(b > 0, lam, jnp.where(b < 0, -lam, 0))
 
-    steps, b, _, moving = _iterate(
-        gradient, start, _per_point(optimizer, step, lane.decay), shortest, shared.max_iter
+    steps, b, _, _, phase = _iterate(
+        gradient, start, _per_point(optimizer, step, lane.decay), shortest, longest, shared.max_iter
     )
 
     def objective(b: Array) -> Array:
@@ -99,8 +103,11 @@ def descend(
     # Around zero, each coefficient swings by step · lam without ever diverging.
     grew = ~(objective(b) <= _GROWTH * (objective(start) + step * (lam**2).sum(axis=0)))
     grew &= (optimizer is not None) | (step >= bound)  # under the bound, plain descent only ever oscillates
-    unstable = (optimizer is None) & (bound > 0) & (step >= bound * (1 + lane.decay * (shared.max_iter - 1)))
-    status = jnp.select([grew | unstable, moving], [Status.DIVERGED, Status.UNFINISHED], Status.CONVERGED)
+    decay = 0.0 if lane.decay is None else lane.decay
+    unstable = (optimizer is None) & (bound > 0) & (step >= bound * (1 + decay * (shared.max_iter - 1)))
+    status = jnp.select(
+        [grew | unstable, phase == _CUT_SHORT], [Status.DIVERGED, Status.UNFINISHED], Status.CONVERGED
+    )
     steps = jnp.minimum(steps, shared.max_iter)
     coef, level = b[1:].T, b[0] + level
     loss = None
@@ -128,15 +135,18 @@ def _rss_gradient(rows: Array, y: Array) -> tuple[Callable[[Array], Array], Arra
     return lambda b: sum((twice[:, j, None] * b[j] for j in range(coefficients)), -cross), gram
 
 
-def _per_point(optimizer: Any, step: Array, decay: Array) -> Any:
+def _per_point(optimizer: Any, step: Array, decay: Array | None) -> Any:
     """The optimiser with a state of its own for each point."""
     import optax
 
-    if optimizer is None:
-        return optax.sgd(lambda t: step / (1 + decay * t))  # elementwise, so points need no separating
+    def schedule(step: Array, decay: Array | None) -> Any:
+        return lambda t: step if decay is None else step / (1 + decay * t)
 
-    def build(step: Array, decay: Array) -> Any:
-        return optimizer(lambda t: step / (1 + decay * t)) if callable(optimizer) else optimizer
+    if optimizer is None:
+        return optax.sgd(schedule(step, decay))  # elementwise, so points need no separating
+
+    def build(step: Array, decay: Array | None) -> Any:
+        return optimizer(schedule(step, decay)) if callable(optimizer) else optimizer
 
     init = jax.vmap(lambda b, *own: build(*own).init(b), -1, -1)
     update = jax.vmap(lambda g, state, b, *own: build(*own).update(g, state, b), -1, -1)
@@ -146,22 +156,35 @@ def _per_point(optimizer: Any, step: Array, decay: Array) -> Any:
 
 
 def _iterate(
-    gradient: Callable[[Array], Array], start: Array, optimizer: Any, shortest: Array, max_iter: Array
+    gradient: Callable[[Array], Array],
+    start: Array,
+    optimizer: Any,
+    shortest: Array,
+    longest: Array,
+    max_iter: Array,
 ) -> _State:
-    """Step each point until a step's squared length is at most `shortest`."""
+    """Step each point until a step's squared length is at most `shortest`, or past `longest`."""
+
+    def judged(state: _State) -> _State:
+        # Judging the last step from b, as the next begins, keeps XLA from computing each update twice.
+        change = state.b - state.before
+        length = (
+            sum(row * row for row in change) if len(change) <= _UNROLLED else (change * change).sum(axis=0)
+        )
+        going = (length > shortest) & ((length <= longest) | (state.steps == 0))
+        verdict = jnp.where(going, jnp.where(state.steps < max_iter, _MOVING, _CUT_SHORT), _SETTLED)
+        return state._replace(phase=jnp.where(state.phase == _MOVING, verdict, state.phase))
 
     def one_step(_: Array, state: _State) -> _State:
+        phase = judged(state).phase
         update, optimizer_state = optimizer.update(gradient(state.b), state.optimizer, state.b)
-        running = state.steps < max_iter
-        update = jnp.where(state.moving & running, update, 0)
-        length = (
-            sum(row * row for row in update) if len(update) <= _UNROLLED else (update * update).sum(axis=0)
-        )
-        moving = jnp.where(running, length > shortest, state.moving)
-        return _State(state.steps + 1, state.b + update, optimizer_state, moving)
+        b = jnp.where(phase == _MOVING, state.b + update, state.b)
+        return _State(state.steps + 1, b, state.b, optimizer_state, phase)
 
     return lax.while_loop(
-        lambda state: state.moving.any() & (state.steps < max_iter),
-        lambda state: lax.fori_loop(0, _STEPS_PER_CHECK, one_step, state),
-        _State(jnp.int32(0), start, optimizer.init(start), jnp.ones(shortest.shape, bool)),
+        lambda state: (state.phase == _MOVING).any(),
+        lambda state: judged(lax.fori_loop(0, _STEPS_PER_CHECK, one_step, state, unroll=2)),
+        _State(
+            jnp.int32(0), start, start + jnp.inf, optimizer.init(start), jnp.full(shortest.shape, _MOVING)
+        ),
     )

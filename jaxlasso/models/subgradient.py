@@ -112,7 +112,8 @@ class SubgradientLasso(Regressor, linear.Linear):
         blocks = -(-grid.size // _BLOCK)
         block = bucket(-(-grid.size // blocks)) if grid.size > 1 else 1
         point = np.minimum(np.arange(blocks * block), grid.size - 1).reshape(blocks, block)
-        owner, point = np.repeat(np.arange(lanes.size), blocks)[:, None], np.tile(point, (lanes.size, 1))
+        # A batch holds the same points in many folds, since those tend to stop at the same time.
+        owner, point = np.tile(np.arange(lanes.size), blocks)[:, None], np.repeat(point, lanes.size, axis=0)
         rows = (compact(lanes.train), linear.test_rows(lanes, metric), lanes.response)
         values = [grid.column(name, getattr(self, name)) for name in ("step", "lam", "decay")]
         start = self._starts(lanes, grid, p)
@@ -128,7 +129,7 @@ class SubgradientLasso(Regressor, linear.Linear):
                 start = np.take_along_axis(
                     start, np.pad(columns + 1, ((0, 0), (1, 0)))[owner[:, 0], :, None], 1
                 )
-        batch = subgradient.Lane(
+        batch: Any = subgradient.Lane(
             *jax.tree.map(lambda leaf: leaf[owner[:, 0]], rows),
             *(column[owner, point] for column in (*values, self._tolerances(data, lanes, grid))),
             start,  # type: ignore[call-arg]
@@ -137,10 +138,11 @@ class SubgradientLasso(Regressor, linear.Linear):
         out = run(
             subgradient.descend,
             subgradient.Shared(table, linear.responses(data), self.frame, np.int32(self.max_iter)),  # type: ignore[arg-type]
-            batch,
+            batch if batch.decay.any() else batch._replace(decay=None),
             device=data.device,
             lane_bytes=32 * features * (batch.train.weight.shape[1] + 2 * block),
             lockstep=True,
+            fused_sums=True,
             optimizer=self.optimizer,
             metric=metric,
             keep=keep,
@@ -148,20 +150,21 @@ class SubgradientLasso(Regressor, linear.Linear):
         )
 
         def by_point(values: np.ndarray) -> np.ndarray:
-            return values.reshape(lanes.size, blocks * block, *values.shape[2:])[:, : grid.size]
+            by_lane = values.reshape(blocks, lanes.size, *values.shape[1:]).swapaxes(0, 1)
+            return by_lane.reshape(lanes.size, blocks * block, *values.shape[2:])[:, : grid.size]
 
         status = by_point(out.status)
-        measures = {"bound": np.broadcast_to(out.bound[::blocks, None], status.shape)}
+        measures = {"bound": np.broadcast_to(out.bound[: lanes.size, None], status.shape)}
         if out.loss is not None:
             measures["loss"] = by_point(out.loss)
         if not keep:
             return Fits(status, measures)
         kept = linear.kept_lanes(lanes)
         fit = np.arange(status.size).reshape(status.shape)
-        fill = out.fill[::blocks]
+        fill = out.fill[: lanes.size]
         if columns is not None:
             fill = np.zeros((lanes.size, p))
-            fill[screened] = out.fill[::blocks][columns >= 0]
+            fill[screened] = out.fill[: lanes.size][columns >= 0]
         own = np.arange(p) if columns is None else columns[kept, None, :p]
         store = linear.Coefficients.of(
             [linear.Entries.of(by_point(out.coef)[kept, :, :p], fit[kept], own)],
