@@ -18,9 +18,8 @@ from bench.measure import machine, measure, memory, peak_memory, seconds, table
 SIZES = {"small": (61, 13), "large": (330, 1500)}
 TREE_SIZES = {"small": (61, 13), "large": (330, 40)}
 TREE_GRID = {"max_depth": [2, 4]}
-MODELS = (
-    "Lasso ElasticNet Ridge SubgradientLasso SCAD MCP AdaptiveElasticNet LogisticNet PoissonNet BoostedTrees LassoBoost"
-).split()
+MODELS = ["Lasso", "ElasticNet", "Ridge", "SubgradientLasso", "SCAD", "MCP", "AdaptiveElasticNet"]
+MODELS += ["LogisticNet", "PoissonNet", "BoostedTrees", "LassoBoost"]
 ALPHA = 0.1
 AWKWARD = ("leave-one-out", "20 tables of similar size", "a dense solution", "a 20,000-column CSV")
 
@@ -33,9 +32,7 @@ def simulate(n, p, outcome="number", seed=0):
     signal = (signal - signal.mean()) / signal.std()
     if outcome == "class":
         return X, (2 * signal + rng.logistic(size=n) > 0).astype(int)
-    return X, rng.poisson(np.exp(1 + signal / 2)) if outcome == "count" else 2 * signal + rng.standard_normal(
-        n
-    )
+    return X, rng.poisson(np.exp(1 + signal / 2)) if outcome == "count" else 2 * signal + rng.standard_normal(n)
 
 
 def command(*arguments):
@@ -124,16 +121,10 @@ def contender(side, name, size):
     def time_all():
         found = {}
         with tempfile.TemporaryDirectory() as folder:
-            calls = (
-                awkward(side, Path(folder))
-                if name == "awkward"
-                else globals()[side](name, size, Path(folder))
-            )
+            calls = awkward(side, Path(folder)) if name == "awkward" else globals()[side](name, size, Path(folder))
             for interface, call in calls.items():
                 times = []
-                while len(times) < 2 - (side == "peer" and sum(times) > 1) or (
-                    sum(times[1:]) < 0.2 and times[0] < 1
-                ):
+                while len(times) < 2 - (side == "peer" and sum(times) > 1) or (sum(times[1:]) < 0.2 and times[0] < 1):
                     start = time.perf_counter()
                     call()
                     times.append(time.perf_counter() - start)
@@ -152,9 +143,7 @@ def main():
 
             def run(side, name=name, size=size, cache=None):
                 arguments = {"side": side, "name": name, "size": size}
-                return measure(
-                    "bench.breadth:contender", arguments, repeats=0, env={"XDG_CACHE_HOME": cache}
-                ).figures
+                return measure("bench.breadth:contender", arguments, repeats=0, env={"XDG_CACHE_HOME": cache}).figures
 
             with tempfile.TemporaryDirectory() as cache:
                 has_peer = name in ("Lasso", "ElasticNet", "Ridge", "BoostedTrees", "awkward")

@@ -30,9 +30,7 @@ def duality_gaps(X: NDArray, y: NDArray, coef: NDArray, alphas: NDArray, l1_rati
     return (primal - dual) / (y @ y / (2 * m))
 
 
-def likelihood_gaps(
-    X: NDArray, y: NDArray, coef: NDArray, alphas: NDArray, l1_ratio: float, *, family: str
-) -> NDArray:
+def likelihood_gaps(X: NDArray, y: NDArray, coef: NDArray, alphas: NDArray, l1_ratio: float, *, family: str) -> NDArray:
     """`duality_gaps` for the mean negative log-likelihood of a "binomial" or "poisson" response.
 
     Each point first gets its best intercept, so that its residual sums to zero as a dual point must.
@@ -46,9 +44,7 @@ def likelihood_gaps(
 
     def entropy(q: NDArray) -> NDArray:
         parts = [q] if family == "poisson" else [q, 1 - q]
-        return (q * (family == "poisson") - sum(a * np.log(np.where(a > 0, a, 1)) for a in parts)).mean(
-            axis=-1
-        )
+        return (q * (family == "poisson") - sum(a * np.log(np.where(a > 0, a, 1)) for a in parts)).mean(axis=-1)
 
     centred = X - X.mean(axis=0)
     scale = np.where(np.ptp(X, axis=0) > 0, centred.std(axis=0), np.inf)

@@ -23,9 +23,7 @@ from bench.peers.nested import warm_pool, worst_gap
 from bench.peers.probe import ROUNDS, THRESHOLDS, TIGHTEST, Record
 from bench.peers.workers import Setting, Task
 
-CASES = [
-    f"{name}-{family}" for name in ("colon", "200x5000", "2000x100") for family in ("binomial", "poisson")
-]
+CASES = [f"{name}-{family}" for name in ("colon", "200x5000", "2000x100") for family in ("binomial", "poisson")]
 DEFAULT = THRESHOLDS["glmnet"]
 LONGEST_JOB = 30.0  # seconds; past this glmnet's time is given as a bound
 TARGET = 2

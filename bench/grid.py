@@ -30,19 +30,17 @@ def main():
     for scale, targets in TARGETS.items():
 
         def run(name, scale=scale, **settings):
-            return measure(
-                "bench.grid:contender", {"name": name, "scale": scale, "device": options.device}, **settings
-            )
+            return measure("bench.grid:contender", {"name": name, "scale": scale, "device": options.device}, **settings)
 
         if scale == 1 or options.full:
             loops, timed_scale = run("plain_loops", repeats=0), scale
         loop_time = loops.warm * scale / timed_scale
         batch, ours = run("batched", env=ONE_THREAD, repeats=20), run("jaxlasso", repeats=200)
         ratios = (loop_time / ours.warm, batch.warm / ours.warm)
-        met = [
-            f" ({goal}×: {verdict(ratio >= goal)})"
-            for ratio, goal in zip(ratios, targets or (), strict=False)
-        ] or ["", ""]
+        met = [f" ({goal}×: {verdict(ratio >= goal)})" for ratio, goal in zip(ratios, targets or (), strict=False)] or [
+            "",
+            "",
+        ]
         loop_cells = (
             [*loops.cells(), f"{loops.figures['mse']:.5f}"]
             if timed_scale == scale

@@ -41,9 +41,7 @@ def load(name: str, seed: int = 0) -> tuple[NDArray, NDArray]:
 
 def nested_mse(model: object, name: str, seeds: int, device: str) -> float:
     """The pooled out-of-fold MSE with the model's default grid, averaged over the seeds."""
-    runs = (
-        jl.nested_cv(model, *load(name, seed), final=None, seed=seed, device=device) for seed in range(seeds)
-    )
+    runs = (jl.nested_cv(model, *load(name, seed), final=None, seed=seed, device=device) for seed in range(seeds))
     return float(np.mean([result.pooled["mse"] for result in runs]))
 
 

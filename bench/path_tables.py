@@ -16,9 +16,7 @@ def report(records: Sequence[Record], cases: Sequence[str]) -> str:
     found = [[record for record in latest.values() if record["case"] == case] for case in cases]
     found = [sorted(rivals, key=lambda record: record["warm"]) for rivals in found if rivals]
     machines = {record["machine"] for record in latest.values()}
-    versions = {
-        f"{_name(r)} {r['figures']['version']}" for r in latest.values() if r["figures"].get("version")
-    }
+    versions = {f"{_name(r)} {r['figures']['version']}" for r in latest.values() if r["figures"].get("version")}
 
     summary = ["case", "jaxlasso", "gap ≤ 1e-6", "fastest peer at 1e-6", f"ratio ≥ {OVER_CERTIFIED}"]
     summary += ["fastest default", f"ratio ≥ {OVER_DEFAULT}"]

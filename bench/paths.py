@@ -90,9 +90,7 @@ def run_job(name: str, folder: str, probed: Record) -> Record:
             return found
 
 
-def run_case(
-    folder: str, probes: dict[str, Record], options: argparse.Namespace
-) -> Iterator[tuple[str, Record]]:
+def run_case(folder: str, probes: dict[str, Record], options: argparse.Namespace) -> Iterator[tuple[str, Record]]:
     """Time jaxlasso, then in each class the contending peers, the most promising first."""
     if "jaxlasso" in options.peers:
         arguments = {"folder": folder, "device": options.device}

@@ -24,9 +24,7 @@ def sure_screening():
     for number in range(REPLICATES):
         X, y, *_ = design(np.random.default_rng(number), 5000)
         for name in kept:
-            kept[name] += (
-                jl.Ridge(screen=SCREENS[name]).fit(X, y).coef_[:8].all()
-            )  # ridge zeroes no kept column
+            kept[name] += jl.Ridge(screen=SCREENS[name]).fit(X, y).coef_[:8].all()  # ridge zeroes no kept column
     print(table(["screen", f"replicates of {REPLICATES} with all eight columns kept"], kept.items()))
 
 
@@ -46,9 +44,7 @@ def study_table(plot):
     cells = {(row["selector"], row["p"]): f"{row['emse']:.2f} ({row['sd']:.2f})" for row in study.summary}
     rows = [[name, *(cells[name, p] for p in study.p)] for name in study.selectors]
     print(table(["selector", *(f"p = {p}" for p in study.p)], rows))
-    rows = [
-        [row["selector"], f"{row['true']:.2f}", f"{row['false']:.2f}"] for row in study.summary[-len(rows) :]
-    ]
+    rows = [[row["selector"], f"{row['true']:.2f}", f"{row['false']:.2f}"] for row in study.summary[-len(rows) :]]
     print(table([f"p = {study.p[-1]}", "true selections", "false selections"], rows))
     if plot:
         jl.plot(study, "emse").savefig(plot, dpi=90)

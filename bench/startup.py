@@ -17,9 +17,7 @@ def wall(command, cache, repeats=5):
     times = []
     for _ in range(repeats):
         start = time.perf_counter()
-        subprocess.run(
-            command, cwd=ROOT, env=environment({"XDG_CACHE_HOME": cache}), capture_output=True, check=True
-        )
+        subprocess.run(command, cwd=ROOT, env=environment({"XDG_CACHE_HOME": cache}), capture_output=True, check=True)
         times.append(time.perf_counter() - start)
     return statistics.median(times)
 
@@ -32,12 +30,8 @@ def main():
         first, later = wall(study, cache, 1), wall(study, cache)
         cv_first, cv_later = wall(cv, cache, 1), wall(cv, cache, 3)
         scripts = {
-            "R glmnet script, default threshold": wall(
-                ["Rscript", "bench/peers/script.R", RIBOFLAVIN], cache, 3
-            ),
-            "scikit-learn script, LassoCV": wall(
-                [sys.executable, "bench/peers/script.py", RIBOFLAVIN, "cd"], cache, 1
-            ),
+            "R glmnet script, default threshold": wall(["Rscript", "bench/peers/script.R", RIBOFLAVIN], cache, 3),
+            "scikit-learn script, LassoCV": wall([sys.executable, "bench/peers/script.py", RIBOFLAVIN, "cd"], cache, 1),
             "scikit-learn script, LassoLarsCV": wall(
                 [sys.executable, "bench/peers/script.py", RIBOFLAVIN, "lars"], cache, 3
             ),
@@ -57,10 +51,7 @@ def main():
         ],
         ["`cv riboflavin.csv`, first run", seconds(cv_first), ""],
         ["`cv riboflavin.csv`, later", seconds(cv_later), ""],
-        *(
-            [name, seconds(taken), f"slower than that: {verdict(cv_later < taken)}"]
-            for name, taken in scripts.items()
-        ),
+        *([name, seconds(taken), f"slower than that: {verdict(cv_later < taken)}"] for name, taken in scripts.items()),
     ]
     print(machine("pandas", "scikit-learn"), end="\n\n")
     print(table(["process", "wall time", "target"], rows))

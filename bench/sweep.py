@@ -42,9 +42,7 @@ def growth(options: argparse.Namespace) -> str:
             found = measure("bench.sweep:local", arguments, repeats=0)
         ratio = found.peak / (least := least or found.peak)
         sizes = [f"{found.figures['fits']:,}", f"{pieces:,}"]
-        rows.append(
-            [*sizes, seconds(found.first), memory(found.peak), f"{ratio:.2f}×", verdict(ratio <= FLAT)]
-        )
+        rows.append([*sizes, seconds(found.first), memory(found.peak), f"{ratio:.2f}×", verdict(ratio <= FLAT)])
     return table(["fits", "pieces", "first call", "peak memory", "growth", f"≤ {FLAT}×"], rows)
 
 
@@ -88,9 +86,7 @@ def main() -> None:
     checks = {"memory": growth, "workers": scaling}
     parser = argparse.ArgumentParser(prog="python -m bench.sweep", description=__doc__)
     parser.add_argument("--only", nargs="+", choices=checks, default=list(checks))
-    parser.add_argument(
-        "--fits", nargs="+", type=int, default=[10**5, 10**6, 5 * 10**6], help="sizes of sweep"
-    )
+    parser.add_argument("--fits", nargs="+", type=int, default=[10**5, 10**6, 5 * 10**6], help="sizes of sweep")
     parser.add_argument("--device", default="auto", help="jaxlasso's device where memory is measured")
     options = parser.parse_args()
     print(machine("distributed"), end="\n\n")

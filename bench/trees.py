@@ -65,9 +65,7 @@ def _matrix(shape: str, fold: int | None, method: str, threads: int, call: int) 
 
     X, y, folds = problem(shape)
     rows = slice(None) if fold is None else folds[fold][0]
-    return (xgboost.QuantileDMatrix if method == "hist" else xgboost.DMatrix)(
-        X[rows], y[rows], nthread=threads
-    )
+    return (xgboost.QuantileDMatrix if method == "hist" else xgboost.DMatrix)(X[rows], y[rows], nthread=threads)
 
 
 def _one_model(job: tuple[str, int | None, dict[str, Any], int, int]) -> list[float]:
@@ -92,9 +90,7 @@ def _one_model(job: tuple[str, int | None, dict[str, Any], int, int]) -> list[fl
 def peer(shape: str, depth: int) -> tuple[Callable, Callable]:
     """The contender: xgboost in its fastest set-up, with its worker processes already started."""
     pool = ProcessPoolExecutor(CORES, multiprocessing.get_context("spawn"))
-    points = [
-        dict(zip(grid(shape), values, strict=True)) for values in itertools.product(*grid(shape).values())
-    ]
+    points = [dict(zip(grid(shape), values, strict=True)) for values in itertools.product(*grid(shape).values())]
     calls = itertools.count()
 
     def run(setup: tuple[str, int], models: list[tuple[int | None, dict]], trees: int) -> NDArray:
@@ -141,14 +137,10 @@ def main() -> None:
         models = FOLDS * math.prod(map(len, grid(shape).values()))
         outcome = f"{ratio:.2f}× {verdict(ratio >= (LEVEL if shape == LARGE else EACH))}"
         errors = f"{mine.figures['mse']:.4f} / {other.figures['mse']:.4f}"
-        rows.append(
-            [shape, depth, models, *mine.cells(), other.figures["setup"], *other.cells()[1:], outcome, errors]
-        )
+        rows.append([shape, depth, models, *mine.cells(), other.figures["setup"], *other.cells()[1:], outcome, errors])
     peer_columns = ["xgboost set-up", "xgboost time", "xgboost memory"]
     print(machine("xgboost-cpu"), end="\n\n")
-    print(
-        table(["table", "depth", "models", *COLUMNS, *peer_columns, "ratio", "CV MSE, ours / xgboost"], rows)
-    )
+    print(table(["table", "depth", "models", *COLUMNS, *peer_columns, "ratio", "CV MSE, ours / xgboost"], rows))
     if ratios:
         mean = statistics.geometric_mean(ratios)
         print(f"Geometric mean over the small tables: {mean:.2f}×, target {MEAN}×: {verdict(mean >= MEAN)}")

@@ -59,9 +59,7 @@ def loop_study(replicates):
     schemes = {"CV5": _folds(5, 200), "CV3x2": list(Blocked3x2().split(range(200)))}
     jobs, pool = [(p, number) for p in WIDTHS for number in range(replicates)], _pool()
     list(pool.map(partial(_replicate, schemes), jobs[: 2 * CORES]))  # starting the workers is not timed
-    return lambda: list(pool.map(partial(_replicate, schemes), jobs, chunksize=2)), lambda rows: {
-        "emse": rows
-    }
+    return lambda: list(pool.map(partial(_replicate, schemes), jobs, chunksize=2)), lambda rows: {"emse": rows}
 
 
 def our_study(replicates, compared):
@@ -111,9 +109,7 @@ def study_table(replicates, loop_replicates):
     scaled = loop.warm * replicates / loop_replicates
     pairs = zip(ours.figures["emse"], loop.figures["emse"], strict=True)
     ratios = np.array([[other[name] / one[name] for name in one] for one, other in pairs])
-    note = f" ({seconds(loop.warm)} for {loop_replicates} replicates, scaled)" * (
-        loop_replicates < replicates
-    )
+    note = f" ({seconds(loop.warm)} for {loop_replicates} replicates, scaled)" * (loop_replicates < replicates)
     rows = [["jaxlasso", *ours.cells()], ["scikit-learn loop", "", seconds(scaled) + note, loop.cells()[-1]]]
     print(table([f"{len(WIDTHS)} widths × {replicates} replicates", *COLUMNS], rows))
     print(

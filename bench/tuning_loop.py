@@ -17,9 +17,7 @@ PENALTIES = {
     "BIC": lambda k, m, p: k * log(m),
     "MBIC": lambda k, m, p: k * log(m) * max(1, log(log(p))),
     **{
-        f"EBIC{g:g}": lambda k, m, p, g=g: (
-            k * log(m) + 2 * g * (lgamma(p + 1) - lgamma(k + 1) - lgamma(p - k + 1))
-        )
+        f"EBIC{g:g}": lambda k, m, p, g=g: k * log(m) + 2 * g * (lgamma(p + 1) - lgamma(k + 1) - lgamma(p - k + 1))
         for g in (0.25, 0.5, 0.75)
     },
     **{f"HBIC{g:g}": lambda k, m, p, g=g: 2 * g * k * log(p) for g in (1, 1.25)},

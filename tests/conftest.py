@@ -1,4 +1,5 @@
 import os
+from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
@@ -38,3 +39,15 @@ def private_cache_folder(tmp_path_factory):
     own = tmp_path_factory.getbasetemp()
     os.environ["XDG_CACHE_HOME"] = str((own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / "cache")
     jaxlasso.enable_cache()
+
+
+def pytest_addoption(parser):
+    parser.addoption("--optimised", action="store_true", help="compile kernels as a user's run does (slower)")
+
+
+def pytest_configure(config):
+    """Nearly all of the suite's time goes to compiling for tiny tables, which is five times as quick unoptimised."""
+    if not config.getoption("--optimised") and "optimization_level" not in os.environ.get("XLA_FLAGS", ""):
+        flags = [os.environ.get("XLA_FLAGS", ""), "--xla_backend_optimization_level=0"]
+        flags += ["--xla_cpu_use_fusion_emitters=false"] * version("jaxlib").startswith("0.10.")
+        os.environ["XLA_FLAGS"] = " ".join(flags).strip()

@@ -23,9 +23,7 @@ REFERENCE = (ROOT / "docs" / "api.md").read_text("utf-8")
 def examples(page):
     """Each is padded with empty lines, so that a traceback has the page's line numbers."""
     text = page.read_text("utf-8")
-    found = (
-        each for each in EXAMPLE.finditer(text) if not each[1] and not re.search(r"\.toml|tcp://", each[2])
-    )
+    found = (each for each in EXAMPLE.finditer(text) if not each[1] and not re.search(r"\.toml|tcp://", each[2]))
     return ["\n" * text.count("\n", 0, each.start(2)) + each[2] for each in found]
 
 
@@ -67,9 +65,5 @@ def test_the_reference_has_the_signatures_of_the_code():
     for name, arguments in entries:
         names = {public: getattr(jl, public) for public in jl.__all__}
         exec(f"def written{arguments}: ...", names)
-        written, real = (
-            inspect.signature(f).parameters.values() for f in (names["written"], getattr(jl, name))
-        )
-        assert [(p.name, p.kind, p.default) for p in written] == [
-            (p.name, p.kind, p.default) for p in real
-        ], name
+        written, real = (inspect.signature(f).parameters.values() for f in (names["written"], getattr(jl, name)))
+        assert [(p.name, p.kind, p.default) for p in written] == [(p.name, p.kind, p.default) for p in real], name

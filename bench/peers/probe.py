@@ -58,9 +58,7 @@ def gram_choices(peer: str, n: int, p: int) -> list[bool]:
     return [True] if n > 2 * p else [True, False]
 
 
-def probe(
-    names: list[str], folders: dict[str, str], probes: dict[str, dict[str, Record]]
-) -> tuple[Callable, Callable]:
+def probe(names: list[str], folders: dict[str, str], probes: dict[str, dict[str, Record]]) -> tuple[Callable, Callable]:
     """A contender whose figures are ``probes``, with a record added for each case and name."""
 
     def call() -> dict[str, dict[str, Record]]:
@@ -86,14 +84,10 @@ def _probe_case(names: list[str], folder: str, found: dict[str, Record]) -> None
             setting = Setting(THRESHOLDS[peer], gram)
             if peer not in pools or not pools[peer].workers:
                 pools[peer] = warm_pool(peer, problem, folder, setting)
-            rivals = [
-                r["warm"] for n, r in found.items() if is_loose(n) == is_loose(name) and qualifies(n, r)
-            ]
+            rivals = [r["warm"] for n, r in found.items() if is_loose(n) == is_loose(name) and qualifies(n, r)]
             limit = min([LONGEST_JOB, *(CONTENDING * warm for warm in rivals)])
             record = _search(name, pools[peer], problem, setting, limit)
-            found[name] = min(
-                record, found.get(name, record), key=lambda r: (not qualifies(name, r), r["warm"])
-            )
+            found[name] = min(record, found.get(name, record), key=lambda r: (not qualifies(name, r), r["warm"]))
     for pool in pools.values():
         pool.stop()
 

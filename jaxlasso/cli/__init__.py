@@ -15,9 +15,7 @@ def main() -> None:
 
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(
-                errors="backslashreplace"
-            )  # a column's name may not fit the terminal's encoding
+            stream.reconfigure(errors="backslashreplace")  # a column's name may not fit the terminal's encoding
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: print(f"Warning: {message}", file=sys.stderr)
         try:

@@ -1,6 +1,6 @@
 """The table of commands, and how their help is laid out."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 from typer.core import TyperCommand
@@ -53,8 +53,14 @@ def _print_version(wanted: bool) -> None:
 
 @app.callback()
 def _root(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, help="Show the version.")
-    ] = False,
+    context: typer.Context,
+    memory: Annotated[
+        float | None,
+        typer.Option(metavar="GIB", min=0.001, max=1e6, help="The memory budget. Default: half of what is free."),
+    ] = None,
+    precision: Annotated[
+        Literal["float64", "float32"], typer.Option(help="Of the iterations. Fits are always certified in float64.")
+    ] = "float64",
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Show the version.")] = False,
 ) -> None:
-    pass
+    context.with_resource(jaxlasso.settings(memory=memory and int(memory * 2**30), precision=precision))

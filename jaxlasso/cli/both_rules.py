@@ -11,9 +11,7 @@ _MOST_FEATURES = 20
 
 class BothRules:
     def __init__(self, tuning: Any) -> None:
-        self.tunings = {
-            rule: tuning if rule == tuning.rule else tuning.under(rule) for rule in ("min", "1se")
-        }
+        self.tunings = {rule: tuning if rule == tuning.rule else tuning.under(rule) for rule in ("min", "1se")}
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -31,9 +29,7 @@ class BothRules:
         sizes = {rule: found.get("coef") or found.get("importance", {}) for rule, found in effects.items()}
         used = {rule: [name for name, size in found.items() if np.any(size)] for rule, found in sizes.items()}
         # Several classes have a coefficient each, which is too much for one cell.
-        names = [
-            name for name in dict.fromkeys(used["1se"] + used["min"]) if np.ndim(sizes["min"][name]) == 0
-        ]
+        names = [name for name in dict.fromkeys(used["1se"] + used["min"]) if np.ndim(sizes["min"][name]) == 0]
         shown = names[:_MOST_FEATURES]
         columns = {"rule": [*least.best_params, f"tuning loss ({least.scoring})", "features used", *shown]}
         for rule, tuning in self.tunings.items():

@@ -35,14 +35,10 @@ def cv(
         ),
     ] = "8",
     inner: Annotated[str, option("Folds", "SCHEME", "Folds that tune: a number, loo, 3x2 or 5x2.")] = "4",
-    repeats: Annotated[
-        int, option("Folds", "N", "Shuffle the outer folds this many times.", min=1, max=1000)
-    ] = 1,
+    repeats: Annotated[int, option("Folds", "N", "Shuffle the outer folds this many times.", min=1, max=1000)] = 1,
     final: Annotated[
         Literal["tune", "vote"],
-        option(
-            "Folds", None, "The final model: tune again on all rows, or refit the point chosen most often."
-        ),
+        option("Folds", None, "The final model: tune again on all rows, or refit the point chosen most often."),
     ] = "tune",
     compare: Annotated[
         str,
@@ -65,9 +61,7 @@ def cv(
     ] = 0,
     stability: Annotated[
         bool,
-        option(
-            "Further questions", None, "Count how often half of the rows chooses each feature.", "--stability"
-        ),
+        option("Further questions", None, "Count how often half of the rows chooses each feature.", "--stability"),
     ] = False,
     as_json: Json = False,
     out: OutFolder = None,

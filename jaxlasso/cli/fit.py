@@ -20,9 +20,7 @@ def fit(
     modelling: Modelling,
     reading: Reading,
     out: Annotated[Path, option("Output", "FILE", "Where to save the model, such as model.jlm.")],
-    cv: Annotated[
-        str, option("Folds", "SCHEME", "Folds of the tuning: a number, loo, 3x2, 5x2 or mc:COUNT.")
-    ] = "5",
+    cv: Annotated[str, option("Folds", "SCHEME", "Folds of the tuning: a number, loo, 3x2, 5x2 or mc:COUNT.")] = "5",
     repeats: Annotated[int, option("Folds", "N", "Shuffle and split this many times.", min=1, max=1000)] = 1,
     as_json: Json = False,
     overwrite: Overwrite = False,
@@ -48,18 +46,14 @@ def fit(
     jaxlasso.enable_cache()
     model = recipe.estimator(data, family, seed)
     splits = whole_table(scheme, repeats, model, data, y, seed)
-    tuning = jaxlasso.tune(
-        model, data.X, y, recipe.axes(model), splits, **recipe.arguments(data, seed, device)
-    )
+    tuning = jaxlasso.tune(model, data.X, y, recipe.axes(model), splits, **recipe.arguments(data, seed, device))
     jaxlasso.save(tuning.model, out, table=data.layout)
     output.show(as_json, tuning, data=data.summary, **both_rules(tuning))
     print(f"\nSaved the model to {out}", file=sys.stderr)
 
 
 def predict(
-    model_file: Annotated[
-        Path, typer.Argument(metavar="MODEL", help="A model saved by fit, cv --out or jl.save.")
-    ],
+    model_file: Annotated[Path, typer.Argument(metavar="MODEL", help="A model saved by fit, cv --out or jl.save.")],
     file: File,
     reading: Reading,
     keep: Annotated[
@@ -69,9 +63,7 @@ def predict(
     offset: Annotated[
         str | None, option("Columns", "COLUMN", "The offset, if it has another name than in training.")
     ] = None,
-    out: Annotated[
-        Path | None, option("Output", "FILE", "Write the CSV table here instead of printing it.")
-    ] = None,
+    out: Annotated[Path | None, option("Output", "FILE", "Write the CSV table here instead of printing it.")] = None,
     as_json: Json = False,
     overwrite: Overwrite = False,
 ) -> None:
@@ -102,9 +94,7 @@ def predict(
     parts = [{"row": table.rows}, rows.identifiers, {"prediction": found["predictions"]}]
     if hasattr(model, "classes_"):
         found |= {"classes": model.classes_, "probabilities": model.predict_proba(rows.X, **extra)}
-        parts.append(
-            {f"p({label})": p for label, p in zip(model.classes_, found["probabilities"].T, strict=True)}
-        )
+        parts.append({f"p({label})": p for label, p in zip(model.classes_, found["probabilities"].T, strict=True)})
     frame = pd.concat(map(pd.DataFrame, parts), axis=1)
     if out is not None:
         with replacing(out) as written:

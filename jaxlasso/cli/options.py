@@ -26,24 +26,16 @@ Json = Annotated[bool, _output(None, "Print one JSON object instead of tables.",
 Overwrite = Annotated[bool, _output(None, "Let --out replace earlier output.", "--overwrite")]
 Seed = Annotated[int, option("Running", "N", "Seed of every random draw.", min=0, max=2**32 - 1)]
 Device = Annotated[Literal["auto", "cpu", "cuda"], option("Running", None, "Where to compute.")]
-OutFolder = Annotated[
-    Path | None, _output("DIR", "Write CSV tables, JSON and an HTML report to this folder.")
-]
+OutFolder = Annotated[Path | None, _output("DIR", "Write CSV tables, JSON and an HTML report to this folder.")]
 
 
 @dataclass(frozen=True)
 class Reading(FileOptions):
     sheet: Annotated[str | None, _file("NAME", "A workbook's sheet, by name or number.")] = None
-    header: Annotated[
-        str | None, _file("ROWS", "The row of column names, two rows such as 1,2, or none.")
-    ] = None
-    separator: Annotated[
-        str | None, _file("CHAR", "comma, semicolon, tab, bar, space or any one character.")
-    ] = None
+    header: Annotated[str | None, _file("ROWS", "The row of column names, two rows such as 1,2, or none.")] = None
+    separator: Annotated[str | None, _file("CHAR", "comma, semicolon, tab, bar, space or any one character.")] = None
     decimal: Annotated[Literal["point", "comma"] | None, _file(None, "The decimal mark.")] = None
-    encoding: Annotated[
-        str | None, _file("NAME", "Needed unless the text is UTF-8, UTF-16 or Windows-1252.")
-    ] = None
+    encoding: Annotated[str | None, _file("NAME", "Needed unless the text is UTF-8, UTF-16 or Windows-1252.")] = None
     missing: Annotated[
         Sequence[str], _file("TEXT", "A value that means missing, besides empty, NA and ?. Repeatable.")
     ] = ()
@@ -61,12 +53,8 @@ class Features(Roles):
         _columns("Use only these: names, numbers, ranges or patterns, as in age,5-107,probe_*."),
     ] = ()
     drop: Annotated[Sequence[str], _columns("Leave these out.")] = ()
-    keep: Annotated[
-        Sequence[str], _columns("Use these although they look like row numbers or identifiers.")
-    ] = ()
-    categorical: Annotated[
-        Sequence[str], _columns("Read these as categories, with their labels as typed.")
-    ] = ()
+    keep: Annotated[Sequence[str], _columns("Use these although they look like row numbers or identifiers.")] = ()
+    categorical: Annotated[Sequence[str], _columns("Read these as categories, with their labels as typed.")] = ()
 
 
 @dataclass(frozen=True)
@@ -113,9 +101,9 @@ class Modelling(ModelOptions):
         str | None,
         _model("METHOD", "Screen the columns inside each fold: sis[:SIZE], isis[:SIZE] or anova[:P]."),
     ] = None
-    rule: Annotated[
-        str, _model("RULE", "How to choose: min, 1se, aic, bic, mbic, ebic[:GAMMA] or hbic[:GAMMA].")
-    ] = "min"
+    rule: Annotated[str, _model("RULE", "How to choose: min, 1se, aic, bic, mbic, ebic[:GAMMA] or hbic[:GAMMA].")] = (
+        "min"
+    )
     scoring: Annotated[
         str | None,
         _model(
@@ -154,6 +142,4 @@ def _as_parameter(field: dataclasses.Field[Any]) -> inspect.Parameter:
     default = inspect.Parameter.empty if field.default is dataclasses.MISSING else field.default
     if default == ():  # Typer knows repeatable options as lists
         annotation, default = Annotated[list[str] | None, *annotation.__metadata__], None
-    return inspect.Parameter(
-        field.name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation
-    )
+    return inspect.Parameter(field.name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation)

@@ -42,9 +42,7 @@ def deliver(
     finally:
         if out is not None:
             command = shlex.join(["jaxlasso", *sys.argv[1:]])
-            page = write_folder(
-                out, result, overwrite=overwrite, inputs=inputs, command=command, table=table, **extras
-            )
+            page = write_folder(out, result, overwrite=overwrite, inputs=inputs, command=command, table=table, **extras)
             print(f"\nWrote the report to {page}", file=sys.stderr)
 
 

@@ -44,9 +44,7 @@ def laxgb(
 
     data = read_dataset(file, columns, reading)
     if data.y.dtype == object:
-        raise InputError(
-            f"The study predicts a number, but the target '{data.layout['target']}' holds labels."
-        )
+        raise InputError(f"The study predicts a number, but the target '{data.layout['target']}' holds labels.")
     output.say(data.summary, as_json)
     jaxlasso.enable_cache()
     result = jaxlasso.laxgb_study(data.X, data.y, splits=splits, seed=seed, device=device)

@@ -35,8 +35,7 @@ class Grid:
         size = math.prod(shape.values())
         index = np.indices(tuple(shape.values())).reshape(len(shape), size)
         values = {
-            name: np.broadcast_to(_column(axes[name])[at], (lanes, size))
-            for name, at in zip(shape, index, strict=True)
+            name: np.broadcast_to(_column(axes[name])[at], (lanes, size)) for name, at in zip(shape, index, strict=True)
         }
         return cls(shape, values, lanes)
 

@@ -29,9 +29,7 @@ def enable_cache(folder: str | os.PathLike[str] | None = None) -> None:
     costs time.
     """
     global _folder
-    _folder = Path(
-        folder or Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "jaxlasso")
-    )
+    _folder = Path(folder or Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "jaxlasso"))
 
 
 def is_enabled() -> bool:
@@ -44,9 +42,7 @@ def load_or_compile(description: str, device: Any, compile_now: Callable[[], Any
         return compile_now()
     from jax.experimental.serialize_executable import deserialize_and_load, serialize
 
-    identity = (
-        f"{_installation()} {device.device_kind} {device.id} {os.environ.get('XLA_FLAGS')} {description}"
-    )
+    identity = f"{_installation()} {device.device_kind} {device.id} {os.environ.get('XLA_FLAGS')} {description}"
     file = _folder / f"{hashlib.sha256(identity.encode()).hexdigest()}.program"
     with suppress(Exception):
         code, inputs, outputs = pickle.loads(zlib.decompress(file.read_bytes()))  # zlib's checksum finds damage
@@ -90,6 +86,4 @@ def _prepare_linear_algebra() -> None:
     """JAX binds LAPACK when it first lowers a factorisation, and a loaded program was never lowered here."""
     import jax
 
-    jax.jit(lambda a: jax.lax.linalg.cholesky(a, symmetrize_input=False)).lower(
-        jax.ShapeDtypeStruct((1, 1), "float32")
-    )
+    jax.jit(lambda a: jax.lax.linalg.cholesky(a, symmetrize_input=False)).lower(jax.ShapeDtypeStruct((1, 1), "float32"))

@@ -79,9 +79,7 @@ def run(
             return halved(start, stop, capacity)
         return [outputs if finish is None else finish(outputs, slice(start, stop))]
 
-    batches = in_parallel(
-        lambda at: solve(at, min(at + size, count), capacity), range(0, count, size), threads
-    )
+    batches = in_parallel(lambda at: solve(at, min(at + size, count), capacity), range(0, count, size), threads)
     parts = [part for batch in batches for part in batch]
     return parts if finish is not None else jax.tree.map(_joined, *parts)
 
@@ -90,9 +88,7 @@ def _joined(*parts: np.ndarray) -> np.ndarray:
     """One output of all batches. A large one is aligned, so that a later launch can share it without a copy."""
     if parts[0].nbytes < _SMALL_BYTES:
         return np.concatenate(parts)
-    return np.concatenate(
-        parts, out=aligned_zeros((sum(map(len, parts)), *parts[0].shape[1:]), parts[0].dtype)
-    )
+    return np.concatenate(parts, out=aligned_zeros((sum(map(len, parts)), *parts[0].shape[1:]), parts[0].dtype))
 
 
 def _plan(program: Program, count: int, room: int, lane_bytes: int) -> tuple[int, int, int]:

@@ -31,7 +31,7 @@ def require(size: int, what: str, platform: str = "cpu") -> None:
     if size > (limit := budget(platform)):
         raise TooLargeError(
             f"{what} needs {_readable(size)}, and the memory budget is {_readable(limit)}. "
-            "Use fewer rows, columns, folds or grid points, or raise the budget with jaxlasso.settings(memory=...)."
+            "Use fewer rows, columns, folds or points, or raise it with settings(memory=...) or jaxlasso --memory."
         )
 
 

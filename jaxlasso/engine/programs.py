@@ -50,9 +50,7 @@ class Program(NamedTuple):
 
         # Each device runs its own loops, so none waits for another's slowest lane.
         whole, split = PartitionSpec(), PartitionSpec("lanes")
-        return jax.shard_map(
-            share, mesh=self._mesh(), in_specs=(whole, split, whole), out_specs=split, check_vma=False
-        )
+        return jax.shard_map(share, mesh=self._mesh(), in_specs=(whole, split, whole), out_specs=split, check_vma=False)
 
     def place(self, tree: Any, *, split: bool = False) -> Any:
         """Put arrays on the program's devices: whole on each, or `split` by lane."""
@@ -79,9 +77,7 @@ def _compile(program: Program, structure: Any, shapes: tuple[Any, ...]) -> Calla
         options: dict[str, Any] = {}
         if program.devices > 1:
             options["in_shardings"] = tuple(map(program._sharding, (False, True, False)))
-        lowered = jax.jit(program.function(), **options).lower(
-            shared, lanes, jax.ShapeDtypeStruct((), np.int32)
-        )
+        lowered = jax.jit(program.function(), **options).lower(shared, lanes, jax.ShapeDtypeStruct((), np.int32))
         on_cpu = _CPU_OPTIONS | (_FUSED_SUMS if program.fused_sums else {})
         return lowered.compile(on_cpu if program.platform == "cpu" else None)
 

@@ -41,9 +41,7 @@ def settings(**changes: Any) -> Iterator[None]:
     """
     for name, value in changes.items():
         if name not in Settings.__dataclass_fields__:
-            raise InputError(
-                f"Unknown setting {name!r}; choose from {', '.join(Settings.__dataclass_fields__)}."
-            )
+            raise InputError(f"Unknown setting {name!r}; choose from {', '.join(Settings.__dataclass_fields__)}.")
         is_count = name in ("memory", "batch_size", "threads")
         if is_count and value is not None and not (isinstance(value, Integral) and int(value) >= 1):
             raise InputError(f"{name} must be a positive integer, not {value!r}.")

@@ -165,9 +165,7 @@ def read_workbook(path: Path, options: FileOptions) -> Cells:
     return cells
 
 
-def _choose_sheet(
-    path: Path, book: Any, open_sheet: Callable[[str], Any], wanted: str | None
-) -> tuple[Any, list[str]]:
+def _choose_sheet(path: Path, book: Any, open_sheet: Callable[[str], Any], wanted: str | None) -> tuple[Any, list[str]]:
     """The sheet asked for, or the first visible one that holds a table; and the names of the others."""
     from python_calamine import SheetVisibleEnum
 

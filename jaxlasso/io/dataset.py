@@ -56,9 +56,7 @@ class Summary:
         how = "; ".join(f"{key}: {value}" for key, value in self.source.items())
         lines = [f"Read {self.rows:,} rows from {self.file}" + (f" ({how})" if how else "")]
         lines += [f"  {role.replace('_', ' ').capitalize()}: {name}" for role, name in self.roles.items()]
-        lines.append(
-            f"  {len(self.features):,} feature{'s' * (len(self.features) > 1)}: {name_list(self.features)}"
-        )
+        lines.append(f"  {len(self.features):,} feature{'s' * (len(self.features) > 1)}: {name_list(self.features)}")
         if self.categories:
             described = [f"{name} ({name_list(levels, 5)})" for name, levels in self.categories.items()]
             lines.append(f"  Categories: {name_list(described, 40)}")
@@ -144,9 +142,7 @@ def read_dataset(path: str | os.PathLike[str], roles: Roles, options: FileOption
     )
 
 
-def feature_frame(
-    table: Table, columns: dict[str, int], labelled: dict[int, NDArray[np.object_]]
-) -> pd.DataFrame:
+def feature_frame(table: Table, columns: dict[str, int], labelled: dict[int, NDArray[np.object_]]) -> pd.DataFrame:
     """The given columns under the given names: as categories where `labelled` has them, else as numbers."""
     numeric = {name: j for name, j in columns.items() if j not in labelled}
     advice = " --drop leaves the column out, and --categorical reads it as categories."
@@ -166,11 +162,7 @@ def _single_roles(select: Selector, roles: Roles) -> dict[str, int]:
         if "=" not in roles.test_set:
             raise InputError("--test-set takes COLUMN=VALUE, where VALUE marks the test rows, as in train=F.")
         given["test_set"] = roles.test_set.rpartition("=")[0]
-    taken = {
-        role: select.one(text, f"--{role.replace('_', '-')}")
-        for role, text in given.items()
-        if text is not None
-    }
+    taken = {role: select.one(text, f"--{role.replace('_', '-')}") for role, text in given.items() if text is not None}
     for role, j in taken.items():
         if role != "target" and j == taken["target"]:
             raise InputError(f"--{role.replace('_', '-')} names the target, '{select.table.names[j]}'.")
@@ -204,9 +196,7 @@ def _choose_features(
     asked = kept | categorical | {find(item) for item in items for find in (select.by_name, select.by_number)}
 
     values, target = table.numbers, table.numbers[:, [taken["target"]]]
-    copies = ((values == target) | (np.isnan(values) & np.isnan(target))).all(axis=0) & ~table.word.any(
-        axis=0
-    )
+    copies = ((values == target) | (np.isnan(values) & np.isnan(target))).all(axis=0) & ~table.word.any(axis=0)
     # Most columns of a wide table are plain measurements, which need no second look.
     plain = ((values != np.round(values)) & ~np.isnan(values)).any(axis=0) & ~table.word.any(axis=0)
     columns, left_out = [], {}
@@ -236,9 +226,7 @@ def _choose_features(
 
 def _merge_notes(name: str, merged: dict[str, str]) -> list[str]:
     pairs = [f"'{label}' as '{usual}'" for label, usual in merged.items()]
-    return (
-        [f"In '{name}', read {name_list(pairs, 5)}; --categorical keeps labels as typed."] if merged else []
-    )
+    return [f"In '{name}', read {name_list(pairs, 5)}; --categorical keeps labels as typed."] if merged else []
 
 
 def _category_notes(name: str, labels: NDArray[np.object_], merged: dict[str, str]) -> list[str]:

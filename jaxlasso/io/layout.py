@@ -30,9 +30,7 @@ def tidy(text: str) -> str:
     """One spelling for text that looks the same: composed accents, single spaces, no control codes."""
     if text.isascii() and text.isprintable() and "  " not in text:
         return text
-    return " ".join(
-        re.sub(r"\x1b\[[\d;]*m|[\0-\x08\x0e-\x1f]", "", unicodedata.normalize("NFC", text)).split()
-    )
+    return " ".join(re.sub(r"\x1b\[[\d;]*m|[\0-\x08\x0e-\x1f]", "", unicodedata.normalize("NFC", text)).split())
 
 
 def find_layout(cells: Cells, parsed: Parsed, header: str | None) -> Layout:
@@ -126,14 +124,10 @@ def _detect_header(
 
 def _has_label(cells: Cells, parsed: Parsed, row: int, numeric: NDArray[np.bool_]) -> bool:
     text = cells.row(row)
-    return any(
-        text[j].lower() not in MISSING_AMONG_NUMBERS for j in np.flatnonzero(parsed.word[row] & numeric)
-    )
+    return any(text[j].lower() not in MISSING_AMONG_NUMBERS for j in np.flatnonzero(parsed.word[row] & numeric))
 
 
-def _is_numeric_header(
-    cells: Cells, parsed: Parsed, top: NDArray[np.int64], numeric: NDArray[np.bool_]
-) -> bool:
+def _is_numeric_header(cells: Cells, parsed: Parsed, top: NDArray[np.int64], numeric: NDArray[np.bool_]) -> bool:
     """Whether a first row of mostly numbers names the columns, as wavelengths, years or 0, 1, 2 do."""
 
     def ordered(row: int) -> int:
@@ -171,9 +165,7 @@ def _split_footer(
         )
         sums = np.nansum(parsed.numbers[np.ix_(rows[: end - 1], probed)], axis=0)
         given = ~np.isnan(values)
-        summed = (
-            end > 4 and (values[given] != 0).sum() > 1 and np.allclose(values[given], sums[given], 1e-6, 0)
-        )
+        summed = end > 4 and (values[given] != 0).sum() > 1 and np.allclose(values[given], sums[given], 1e-6, 0)
         if not (note or labelled or summed):
             break
         end -= 1
@@ -184,16 +176,9 @@ def _labels_a_summary(cells: Cells, parsed: Parsed, above: NDArray[np.int64], ro
     """False for a level that only sounds like a summary, such as 'Average' among ratings."""
     label = cells.row(row)[column]
     others = cells.take(above, column)
-    if (
-        label.lower() == "average"
-        and len(set(others[parsed.word[above, column]])) < parsed.word[above, column].sum()
-    ):
+    if label.lower() == "average" and len(set(others[parsed.word[above, column]])) < parsed.word[above, column].sum():
         values = np.ma.masked_invalid(parsed.numbers[above])
-        return (
-            not (abs(parsed.numbers[row] - values.mean(axis=0)) > 0.2 * values.std(axis=0))
-            .filled(False)
-            .any()
-        )
+        return not (abs(parsed.numbers[row] - values.mean(axis=0)) > 0.2 * values.std(axis=0)).filled(False).any()
     return label not in others
 
 
@@ -232,9 +217,7 @@ def _names(cells: Cells, name_row: int, extra: list[int], row_names: bool) -> li
     return names
 
 
-def _check_widths(
-    cells: Cells, parsed: Parsed, rows: NDArray[np.int64], width: int, names: list[str]
-) -> None:
+def _check_widths(cells: Cells, parsed: Parsed, rows: NDArray[np.int64], width: int, names: list[str]) -> None:
     """A row with too few or too many cells has its values under the wrong names."""
     needed = max((j + 1 for j, name in enumerate(names) if name), default=width)
     short = cells.lengths[rows] < min(width, needed)

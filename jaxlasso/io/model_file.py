@@ -58,9 +58,7 @@ def load_with_table(path: str | os.PathLike[str]) -> tuple[Any, dict[str, Any] |
         with zipfile.ZipFile(path) as archive:
             size = sum(member.file_size for member in archive.infolist())
             if size > MAX_BYTES:
-                raise TooLargeError(
-                    f"{path} unpacks to {size >> 20:,} MiB; the limit is {MAX_BYTES >> 20:,}."
-                )
+                raise TooLargeError(f"{path} unpacks to {size >> 20:,} MiB; the limit is {MAX_BYTES >> 20:,}.")
             content = json.loads(archive.read("model.json"))
             if content["format"] != FORMAT:
                 raise ValueError("it has another format")

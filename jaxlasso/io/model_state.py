@@ -124,9 +124,7 @@ def _class_name(cls: type) -> str | None:
     if cls.__module__ == "sklearn.model_selection._split" and is_splitter:
         return f"sklearn.model_selection.{cls.__name__}"
     is_record = dataclasses.is_dataclass(cls) or hasattr(cls, "_asdict")
-    if not cls.__module__.startswith("jaxlasso.") or not (
-        is_record or is_splitter or hasattr(cls, "get_params")
-    ):
+    if not cls.__module__.startswith("jaxlasso.") or not (is_record or is_splitter or hasattr(cls, "get_params")):
         return None
     is_public = getattr(importlib.import_module("jaxlasso"), cls.__name__, None) is cls
     return f"{'jaxlasso' if is_public else cls.__module__}.{cls.__name__}"

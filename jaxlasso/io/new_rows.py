@@ -31,9 +31,7 @@ def match_model(
     select = Selector(table)
     fitted = getattr(model, "model_", model)
     columns = _find_columns(table, select, fitted, trained_on)
-    labelled = {
-        columns[name]: _known_labels(table, columns[name], levels) for name, levels in fitted.levels_.items()
-    }
+    labelled = {columns[name]: _known_labels(table, columns[name], levels) for name, levels in fitted.levels_.items()}
     offsets = None
     if fitted.uses_offset_:
         if (name := offset or trained_on.get("offset")) is None:
@@ -79,12 +77,9 @@ def _known_labels(table: Table, j: int, levels: list[str]) -> NDArray[np.object_
     labels, _ = labels_of(table, j, as_typed=True)
     by_key = {label_key(level): level for level in levels}
     spelling = {
-        label: label if label in levels else by_key.get(label_key(label), label)
-        for label in set(labels) - {None}
+        label: label if label in levels else by_key.get(label_key(label), label) for label in set(labels) - {None}
     }
     if unseen := sorted(set(spelling.values()) - set(levels)):
-        message = (
-            f"The model never saw {name_list(unseen, 5)} in '{table.names[j]}', and counts that as no level."
-        )
+        message = f"The model never saw {name_list(unseen, 5)} in '{table.names[j]}', and counts that as no level."
         warnings.warn(message, JaxlassoWarning, stacklevel=2)
     return np.array([spelling.get(label) for label in labels], object)

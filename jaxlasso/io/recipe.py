@@ -57,9 +57,7 @@ class Recipe:
         family, y, target = self.options.family, data.y, data.summary.roles["target"]
         classes, is_text = np.unique(y), y.dtype == object
         if len(classes) == 1:
-            raise InputError(
-                f"The target '{target}' is {classes[0]} in every row, so there is nothing to predict."
-            )
+            raise InputError(f"The target '{target}' is {classes[0]} in every row, so there is nothing to predict.")
         if family in ("gaussian", "poisson") and is_text:
             raise InputError(f"--family {family} needs numbers, but the target '{target}' holds labels.")
         if family == "poisson" and (y < 0).any():
@@ -69,17 +67,13 @@ class Recipe:
         if family in ("gaussian", "poisson") or (family == "auto" and not is_text and len(classes) > 2):
             return family.replace("auto", "gaussian"), y
         if len(classes) > (2 if family == "binomial" else max(2, len(y) // 2)):
-            raise InputError(
-                f"The target '{target}' has {len(classes)} distinct values: too many to be classes."
-            )
+            raise InputError(f"The target '{target}' has {len(classes)} distinct values: too many to be classes.")
         if not is_text and (y == y.astype(int)).all():
             y, classes = y.astype(int), classes.astype(int)
         family = "binomial" if len(classes) == 2 else "multinomial"
         counts = ", ".join(f"{label} ({(y == label).sum()})" for label in classes[:12])
         hint = " --family gaussian takes it as a number." * (self.options.family == "auto" and not is_text)
-        data.summary.notes.append(
-            f"The target has {len(classes)} classes, so the family is {family}: {counts}.{hint}"
-        )
+        data.summary.notes.append(f"The target has {len(classes)} classes, so the family is {family}: {counts}.{hint}")
         return family, y
 
     def estimator(self, data: Dataset, family: str, seed: int = 0, rival: str | None = None) -> Any:
@@ -87,14 +81,10 @@ class Recipe:
         name = rival or self.name
         if (class_name := MODELS[name][_COLUMN[family]]) is None:
             able = ", ".join(other for other, classes in MODELS.items() if classes[_COLUMN[family]])
-            raise InputError(
-                f"The model {name} has no {family} form. Use one of {able}, or --family gaussian."
-            )
+            raise InputError(f"The model {name} has no {family} form. Use one of {able}, or --family gaussian.")
         model = getattr(jaxlasso, class_name)()
         known = model.get_params(deep=False)
-        params: dict[str, Any] = {
-            k: v for k, v in {"missing": "mean", "random_state": seed}.items() if k in known
-        }
+        params: dict[str, Any] = {k: v for k, v in {"missing": "mean", "random_state": seed}.items() if k in known}
         if family != "gaussian" and name in _L1_RATIO:
             params["l1_ratio"] = _L1_RATIO[name]
         if data.unpenalized and "penalty_factor" in known:
@@ -107,9 +97,7 @@ class Recipe:
             params[key] = values.build(value)
         return model.set_params(**params)
 
-    def contenders(
-        self, data: Dataset, family: str, seed: int, rivals: list[str], inner: Any
-    ) -> dict[str, Any]:
+    def contenders(self, data: Dataset, family: str, seed: int, rivals: list[str], inner: Any) -> dict[str, Any]:
         """The model and its rivals by name, each tuning itself. A rival has its default settings and grid."""
 
         def tuned(model: Any, grid: Any, rule: Any) -> Any:

@@ -75,17 +75,11 @@ class Selector:
 
     def _unknown(self, text: str, option: str) -> InputError:
         table, key = self.table, loosely(text)
-        repeats = [
-            name for name in table.names if loosely(name) == key or loosely(name).startswith(f"{key} (")
-        ]
+        repeats = [name for name in table.names if loosely(name) == key or loosely(name).startswith(f"{key} (")]
         if len(repeats) > 1:
             numbered = [f"'{name}' (#{table.positions[self.exact[name]]})" for name in repeats]
-            return InputError(
-                f"{option}: '{text}' could be any of {name_list(numbered, 6)}. Give one of them."
-            )
-        close = repeats or [
-            table.names[self.loose[k][0]] for k in difflib.get_close_matches(key, self.loose, 1)
-        ]
+            return InputError(f"{option}: '{text}' could be any of {name_list(numbered, 6)}. Give one of them.")
+        close = repeats or [table.names[self.loose[k][0]] for k in difflib.get_close_matches(key, self.loose, 1)]
         hint = f" Did you mean '{close[0]}'?" if close else ""
         notes = "".join(f" {note}" for note in table.notes if "header" in note)
         mark = table.source.get("separator")
@@ -94,9 +88,5 @@ class Selector:
             f"{option}: {table.path.name}{sheet} has no column '{text}'.{hint} Its columns, numbered "
             f"{table.positions[0]} to {table.positions[-1]}, are {name_list(table.names)}."
             + (f"{notes} If that is wrong, use --header." if notes else "")
-            + (
-                f" The separator was taken as {mark}; see --separator."
-                if len(table.names) < 3 and mark
-                else ""
-            )
+            + (f" The separator was taken as {mark}; see --separator." if len(table.names) < 3 and mark else "")
         )

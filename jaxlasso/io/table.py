@@ -111,9 +111,7 @@ def _from_frame(path: Path, frame: Any, options: FileOptions) -> Table:
     for code in options.missing:
         numbers[np.isin(numbers, readings(code)[0])] = np.nan
     if not typed.all():
-        cells = cells_from_rows(
-            path, np.column_stack([text(j) for j, t in enumerate(typed) if not t]).tolist()
-        )
+        cells = cells_from_rows(path, np.column_stack([text(j) for j, t in enumerate(typed) if not t]).tolist())
         parsed = parse(cells.text, cells.stored_as_number, options.decimal, options.missing)
         numbers[:, ~typed], word[:, ~typed], ambiguous[:, ~typed] = (
             parsed.numbers,

@@ -76,9 +76,7 @@ def grid(texts: Sequence[str], option: str = "--grid") -> dict[str, list[Any]]:
             raise OptionError(option, f"'{text}' is not NAME=VALUE{'S' * (option == '--grid')}.")
         if name in axes:
             raise OptionError(option, f"{name} is given twice.")
-        axes[name] = [
-            value for item in items.split(",") if item.strip() for value in _values(name, item, option)
-        ]
+        axes[name] = [value for item in items.split(",") if item.strip() for value in _values(name, item, option)]
     if (points := math.prod(map(len, axes.values()))) > MAX_POINTS:
         raise OptionError(option, f"the grid has {points:,} points; the limit is {MAX_POINTS:,}.")
     return axes
@@ -102,9 +100,7 @@ def _values(name: str, item: str, option: str) -> list[Any]:
             0 < first < math.inf and 0 < last < math.inf and 2 <= count <= MAX_POINTS
         ):
             return [first * (last / first) ** (k / (count - 1)) for k in range(count - 1)] + [float(last)]
-    raise OptionError(
-        option, f"'{item}' is not FIRST:LAST:COUNT, with positive ends and 2 to {MAX_POINTS:,} values."
-    )
+    raise OptionError(option, f"'{item}' is not FIRST:LAST:COUNT, with positive ends and 2 to {MAX_POINTS:,} values.")
 
 
 def scheme(text: str, option: str) -> tuple[str, int]:

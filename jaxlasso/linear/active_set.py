@@ -37,9 +37,7 @@ class _Progress(NamedTuple):
     error: Array  # the largest pull after the last round, over its allowance
     stale: Array  # the inverse no longer makes the error fall fast
     full: Array  # a column must enter, and no slot is empty
-    careful: (
-        Array  # the support is nearly singular, so at this point the inverse is rebuilt after every exchange
-    )
+    careful: Array  # the support is nearly singular, so at this point the inverse is rebuilt after every exchange
 
 
 class _Pivots(NamedTuple):
@@ -100,15 +98,11 @@ def solve(
         )
         return fit, progress, coefs, counts
 
-    def maintain_then_advance(
-        state: tuple[_Fit, _Progress, Array, Array],
-    ) -> tuple[_Fit, _Progress, Array, Array]:
+    def maintain_then_advance(state: tuple[_Fit, _Progress, Array, Array]) -> tuple[_Fit, _Progress, Array, Array]:
         fit, progress, coefs, counts = state
         inside = (fit.coef != 0) & (fit.coef > terms.lower) & (fit.coef < terms.upper)
         l2 = path.at(progress.point, terms)[1] * (1 - 0.7 * slowest)  # aimed at the points to come
-        kept = lax.cond(
-            progress.stale, lambda old: old.rebuilt(problem, inside, l2), Inverse.flushed, fit.inverse
-        )
+        kept = lax.cond(progress.stale, lambda old: old.rebuilt(problem, inside, l2), Inverse.flushed, fit.inverse)
         return lax.while_loop(
             lambda s: unfinished(s[1]) & ~s[1].stale & (s[0].inverse.pending <= room - CANDIDATES),
             advance,
@@ -205,9 +199,7 @@ def _pivot(
 
     def walk(state: _Pivots) -> tuple[_Pivots, Array, Array, Array]:
         limit = jnp.where(state.direction > 0, ceiling, floor)
-        reach, leaving = first_least(
-            jnp.where(state.direction == 0, 2, (limit - state.coef) / state.direction)
-        )
+        reach, leaving = first_least(jnp.where(state.direction == 0, 2, (limit - state.coef) / state.direction))
         blocked, share = reach < 1, jnp.clip(reach, 0, 1)
         coef = jnp.where(blocked & (slot == leaving), limit, state.coef + share * state.direction)
         slope = state.slope - share * (gram @ state.direction)

@@ -76,9 +76,7 @@ def solve(shared: Shared, lane: Lane, *, metric: Metric | None, keep: bool, miss
     return Paths(gap, steps, size, mean_square, loss, slopes, intercept, fill)
 
 
-def pilot_support(
-    shared: tuple[design.Table, Array], lane: screening.Lane, *, missing: bool
-) -> tuple[Array, Array]:
+def pilot_support(shared: tuple[design.Table, Array], lane: screening.Lane, *, missing: bool) -> tuple[Array, Array]:
     """The lasso of a round of ISIS: which of the `given` columns it uses, and its gap."""
     table, max_iter = shared
     assert lane.given is not None
@@ -106,9 +104,7 @@ def _support(problem: GramForm, m: Array, max_iter: Array) -> tuple[Array, Array
 
 def _pilot(problem: GramForm, unit: Array, l2: Array, m: Array, max_iter: Array) -> tuple[Array, Array]:
     """The unweighted fit with the least BIC, and the largest gap on its path."""
-    coef, mean_square, gap, _ = _path(
-        problem, unit, jnp.ones(len(unit)), jnp.asarray(pilot.RATIOS), l2, max_iter
-    )
+    coef, mean_square, gap, _ = _path(problem, unit, jnp.ones(len(unit)), jnp.asarray(pilot.RATIOS), l2, max_iter)
     return row(coef, first_least(pilot.bic(mean_square, (coef != 0).sum(axis=1), m))[1]), gap.max()
 
 

@@ -29,9 +29,7 @@ class Block(NamedTuple):
     yy: Float[Array, " responses"]
 
 
-def block_moments(
-    shared: tuple[Float[Array, "features n"], Float[Array, "responses n"]], block: Rows
-) -> Block:
+def block_moments(shared: tuple[Float[Array, "features n"], Float[Array, "responses n"]], block: Rows) -> Block:
     weight = block.weight.sum()
     share = block.weight / weight
     (x, x_mean), (y, y_mean) = (design.deviations(design.take_rows(part, block), share) for part in shared)

@@ -30,9 +30,7 @@ def allowance(coef: Array, l1: Array, total: Array, limits: Limits) -> Float[Arr
     return jnp.where(limits.exact, 0, share) * l1 + ROUNDING * jnp.sqrt(total) + _CANCELLING * size.sum()
 
 
-def is_optimal(
-    gradient: Array, coef: Array, l1: Array, l2: Array, terms: Terms, allowed: Array
-) -> Bool[Array, ""]:
+def is_optimal(gradient: Array, coef: Array, l1: Array, l2: Array, terms: Terms, allowed: Array) -> Bool[Array, ""]:
     return (jnp.maximum(*pulls(gradient - l2 * coef, coef, l1, terms)) <= allowed).all()
 
 
@@ -76,10 +74,7 @@ def penalty_gap(
 
 
 def certify(
-    problem: Quadratic,
-    terms: Terms,
-    path: Path,
-    coef: Float[Array, "points features"],
+    problem: Quadratic, terms: Terms, path: Path, coef: Float[Array, "points features"]
 ) -> tuple[Float[Array, " points"], Float[Array, " points"], Float[Array, "points features"]]:
     """The gap, the mean squared residual and the gradient of each point, from its coefficients alone."""
     residual = problem.target - coef @ problem.rows

@@ -24,9 +24,7 @@ class Coarse(NamedTuple):
     size: Float[Array, " features"]
 
     def imputed(self, fill: Float[Array, " features"], missing: bool) -> Coarse:
-        return self._replace(
-            columns=design.impute(self.columns, (fill / self.size).astype(jnp.float32), missing)
-        )
+        return self._replace(columns=design.impute(self.columns, (fill / self.size).astype(jnp.float32), missing))
 
     def products(
         self, train: Rows, share: Array, residual: Float[Array, "fits rows"], own: design.Scaling
@@ -35,8 +33,6 @@ class Coarse(NamedTuple):
         weighted = residual * jnp.sqrt(share)
         largest = jnp.abs(weighted).max(axis=1, keepdims=True)
         scaled = (weighted * design.reciprocal(largest)).astype(jnp.float32)
-        spread = (
-            jnp.zeros((self.columns.shape[1], len(residual)), jnp.float32).at[train.position].add(scaled.T)
-        )
+        spread = jnp.zeros((self.columns.shape[1], len(residual)), jnp.float32).at[train.position].add(scaled.T)
         spread_of_x = jnp.hypot(design.reciprocal(own.inverse_scale), own.mean) + _UNDERFLOW * self.size
         return inner(spread.T, self.columns) * largest * self.size, (len(share) + 4) * _ROUNDOFF * spread_of_x

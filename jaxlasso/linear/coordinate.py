@@ -22,9 +22,7 @@ def sweep(
 ) -> tuple[Array, Array]:
     """Minimise over each coefficient in turn. `gradient` is z(y − zᵀb), and is returned up to date with `coef`."""
     diagonal = jnp.diagonal(gram)
-    constants = jnp.stack(
-        [diagonal, jnp.where(diagonal > 0, 1 / (diagonal + l2), 0), l1, lower, upper], axis=1
-    )
+    constants = jnp.stack([diagonal, jnp.where(diagonal > 0, 1 / (diagonal + l2), 0), l1, lower, upper], axis=1)
 
     def update(j: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
         coef, gradient = state
@@ -49,10 +47,7 @@ def solve(problem: GramForm, terms: Terms, path: Path, limits: Limits, start: Ar
 
         coef, _, sweeps = lax.while_loop(
             unfinished,
-            lambda state: (
-                *sweep(problem.rows, state[0], state[1], l1, l2, terms.lower, terms.upper),
-                state[2] + 1,
-            ),
+            lambda state: (*sweep(problem.rows, state[0], state[1], l1, l2, terms.lower, terms.upper), state[2] + 1),
             (coef, problem.target - coef @ problem.rows, jnp.int32(0)),
         )
         return coef, with_row(coefs, point, coef), with_row(counts, point, sweeps)

@@ -18,9 +18,7 @@ class Table(NamedTuple):
 
     def take(self, columns: Array) -> Table:
         """These columns. Position -1 gives a column of zeros, which no model uses."""
-        return Table(
-            *(v.at[columns].get(mode="fill", fill_value=0, wrap_negative_indices=False) for v in self)
-        )
+        return Table(*(v.at[columns].get(mode="fill", fill_value=0, wrap_negative_indices=False) for v in self))
 
 
 class Scaling(NamedTuple):
@@ -93,9 +91,7 @@ def standardised(
     return (centred + (mean - own.center)[:, None]) * own.inverse_scale[:, None] * jnp.sqrt(share), own
 
 
-def centred_response(
-    y: Float[Array, " rows"], share: Float[Array, " rows"], frame: Frame
-) -> tuple[Array, Array]:
+def centred_response(y: Float[Array, " rows"], share: Float[Array, " rows"], frame: Frame) -> tuple[Array, Array]:
     """y minus its centre, each row times the root of its share; and that centre."""
     centred, mean = deviations(y[None], share)
     return jnp.where(frame.intercept, centred[0], y) * jnp.sqrt(share), jnp.where(frame.intercept, mean[0], 0)

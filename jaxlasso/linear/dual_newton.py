@@ -54,9 +54,7 @@ def solve(problem: DataForm, terms: Terms, path: Path, limits: Limits, start: Ar
             gradient = z @ residual
             allowed = certificate.allowance(coef, l1, problem.total, limits)
             done = certificate.is_optimal(gradient, coef, l1, l2, terms, allowed)
-            return _State(
-                residual, gradient + (curvature - l2) * coef, coef, jnp.bool_(True), steps, restarts, done
-            )
+            return _State(residual, gradient + (curvature - l2) * coef, coef, jnp.bool_(True), steps, restarts, done)
 
         def step(state: _State) -> _State:
             free, sign = is_free(state.coef), jnp.sign(state.coef)

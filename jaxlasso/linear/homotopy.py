@@ -73,9 +73,7 @@ def solve(problem: Quadratic, terms: Terms, path: Path, limits: Limits, slots: i
         return _Knot(
             l1,
             jnp.where(is_j & changes, jnp.where(leaving, l1 * bound, 0), knot.value - fall * knot.rate),
-            jnp.where(
-                is_j & changes, jnp.where(leaving, bound + amount, -amount), knot.rate + amount * column
-            ),
+            jnp.where(is_j & changes, jnp.where(leaving, bound + amount, -amount), knot.rate + amount * column),
             jnp.where(is_j & changes, side - knot.sign, knot.sign),
             (knot.barred & ~leaving) | (is_j & ~changes),
             knot.tableau.swept(found, gain, changes),
@@ -91,15 +89,7 @@ def solve(problem: Quadratic, terms: Terms, path: Path, limits: Limits, slots: i
     gradient, zero, count = problem.gradient(problem.target), jnp.zeros(features), jnp.int32(0)
     top = jnp.where(usable, jnp.abs(gradient) / factor, 0).max()
     start = _Knot(
-        top,
-        gradient,
-        zero,
-        zero,
-        zero != 0,
-        unswept(problem, l2, slots),
-        count,
-        count,
-        jnp.zeros((points, features)),
+        top, gradient, zero, zero, zero != 0, unswept(problem, l2, slots), count, count, jnp.zeros((points, features))
     )
     end = lax.while_loop(unfinished, some_knots, start)
     return Solved(end.coefs, jnp.full(points, end.steps), path.count)

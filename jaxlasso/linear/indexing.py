@@ -37,9 +37,7 @@ def row(array: Array, index: Array) -> Array:
 
 
 def with_row(array: Array, index: Array, value: Array) -> Array:
-    return lax.dynamic_update_index_in_dim(
-        array, value.astype(array.dtype), index, 0, allow_negative_indices=False
-    )
+    return lax.dynamic_update_index_in_dim(array, value.astype(array.dtype), index, 0, allow_negative_indices=False)
 
 
 def rows(array: Array, index: Array) -> Array:

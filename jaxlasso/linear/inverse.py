@@ -50,9 +50,7 @@ class Inverse(NamedTuple):
         matrix = jnp.where(self.free[:, None] & self.free, matrix, 0)
         return self._replace(matrix=matrix, gains=jnp.zeros_like(self.gains), pending=jnp.int32(0))
 
-    def rebuilt(
-        self, problem: Quadratic, free: Bool[Array, " features"], l2: Float[Array, " features"]
-    ) -> Inverse:
+    def rebuilt(self, problem: Quadratic, free: Bool[Array, " features"], l2: Float[Array, " features"]) -> Inverse:
         """Factorised afresh for the `free` columns, or as many of them as there are slots."""
         position = indexing.largest(free, len(self.free))
         used, basis = indexing.rows(free, position), indexing.rows(problem.rows, position)

@@ -86,9 +86,7 @@ def make_terms(own: design.Scaling, request: Request, lower: Array, upper: Array
     )
 
 
-def solve(
-    problem: Quadratic, terms: Terms, path: Path, limits: Limits, start: Array | None, method: Method
-) -> Solved:
+def solve(problem: Quadratic, terms: Terms, path: Path, limits: Limits, start: Array | None, method: Method) -> Solved:
     """Solve from `start`, or from zero, with nothing else remembered."""
     if method.solver == "homotopy":
         return homotopy.solve(problem, terms, path, limits, method.slots)
@@ -106,13 +104,7 @@ def solve(
 
 
 def follow(
-    problem: Quadratic,
-    first: Stage,
-    solved: Solved,
-    limits: Limits,
-    unit: Array,
-    shape: Array,
-    method: Method,
+    problem: Quadratic, first: Stage, solved: Solved, limits: Limits, unit: Array, shape: Array, method: Method
 ) -> tuple[list[Stage], Array]:
     """The first fit and those that follow from it, and how many points got through them all."""
     _, terms, path = first
@@ -121,9 +113,7 @@ def follow(
 
     def refit(terms_at: Callable[[Array, Array], Terms], path: Path) -> Stage:
         nonlocal reached
-        coef, reached = _each_point(
-            problem, terms_at, path._replace(count=reached), limits, stages[-1].coef, newton
-        )
+        coef, reached = _each_point(problem, terms_at, path._replace(count=reached), limits, stages[-1].coef, newton)
         return Stage(coef, terms_at(stages[-1].coef, path.l1[:, None]), path)
 
     if method.solver == "cd" and method.keep and method.slots:
@@ -174,10 +164,7 @@ def describe(
     method: Method,
 ) -> Points:
     """Certify the stages and score the result. `level` is the centre of y."""
-    gaps, squares, _ = zip(
-        *(certify(problem, stage.terms, stage.path, stage.coef) for stage in stages),
-        strict=True,
-    )
+    gaps, squares, _ = zip(*(certify(problem, stage.terms, stage.path, stage.coef) for stage in stages), strict=True)
     last = stages[-1].coef[:, None]
     coef = last
     if method.then == "relax":

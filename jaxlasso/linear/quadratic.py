@@ -27,9 +27,7 @@ class DataForm(NamedTuple):
     def gradient(self, residual: Float[Array, "... samples"]) -> Float[Array, "... features"]:
         return inner(residual, self.rows)
 
-    def products(
-        self, some: Array, basis: Array, position: Int[Array, " slots"]
-    ) -> Float[Array, "... slots"]:
+    def products(self, some: Array, basis: Array, position: Int[Array, " slots"]) -> Float[Array, "... slots"]:
         """The Gram entries between `some` rows and the rows at `position`, of which `basis` is a copy."""
         return inner(some, basis)
 
@@ -50,9 +48,7 @@ class GramForm(NamedTuple):
     def gradient(self, residual: Float[Array, "... features"]) -> Float[Array, "... features"]:
         return residual
 
-    def products(
-        self, some: Array, basis: Array, position: Int[Array, " slots"]
-    ) -> Float[Array, "... slots"]:
+    def products(self, some: Array, basis: Array, position: Int[Array, " slots"]) -> Float[Array, "... slots"]:
         return jnp.take(some, position, axis=-1, mode="clip")
 
     def rss(self, coef: Array, residual: Array) -> Array:

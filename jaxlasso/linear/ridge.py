@@ -41,13 +41,9 @@ class Result(NamedTuple):
 def solve_ridge(shared: Shared, lane: Lane, *, metric: Metric | None, keep: bool, missing: bool) -> Result:
     table, y = shared.table, shared.y[lane.response]
     share = lane.train.weight / lane.train.weight.sum()
-    z, own = design.standardised(
-        design.take_rows(table.columns, lane.train), share, table.pivot, shared.frame, missing
-    )
+    z, own = design.standardised(design.take_rows(table.columns, lane.train), share, table.pivot, shared.frame, missing)
     target, level = design.centred_response(y[lane.train.position], share, shared.frame)
-    stretch = design.reciprocal(own.unit) / jnp.sqrt(
-        lane.factor
-    )  # makes the penalty the same on every column
+    stretch = design.reciprocal(own.unit) / jnp.sqrt(lane.factor)  # makes the penalty the same on every column
     z = z * stretch[:, None]
     is_tall = len(z) <= z.shape[1]
     spectrum, vectors = jnp.linalg.eigh(z @ z.T if is_tall else z.T @ z)
@@ -61,18 +57,10 @@ def solve_ridge(shared: Shared, lane: Lane, *, metric: Metric | None, keep: bool
     directions = (vectors if is_tall else z @ vectors) * stretch[:, None]
     loss = coef = intercept = None
     if metric is not None and lane.test is not None:
-        eta = level + weights @ (
-            directions.T @ own.apply(design.take_rows(table.columns, lane.test), missing)
-        )
+        eta = level + weights @ (directions.T @ own.apply(design.take_rows(table.columns, lane.test), missing))
         loss = metric(y[lane.test.position], eta, lane.test.weight)
     if keep:
         coef, intercept = design.in_data_units(weights @ directions.T, level, own, table.pivot)
     return Result(
-        spectrum,
-        inverse @ spectrum,
-        mean_square,
-        loss,
-        coef,
-        intercept,
-        own.mean + table.pivot if keep else None,
+        spectrum, inverse @ spectrum, mean_square, loss, coef, intercept, own.mean + table.pivot if keep else None
     )

@@ -68,9 +68,7 @@ def standardised(table: design.Table, lane: Lane, missing: bool) -> tuple[Array,
 
 def directions(z: Float[Array, "slots n"], gram: Array, y: Array, used: Array) -> Float[Array, "1+slots n"]:
     """Orthonormal rows: what the `used` columns leave of y, then their basis, with 0 in the other slots."""
-    factor = jnp.linalg.cholesky(
-        jnp.where(used & used[:, None], gram, 0) + jnp.diag(jnp.where(used, _JITTER, 1))
-    )
+    factor = jnp.linalg.cholesky(jnp.where(used & used[:, None], gram, 0) + jnp.diag(jnp.where(used, _JITTER, 1)))
     basis = solve_triangular(factor, jnp.diag(1.0 * used), lower=True) @ z
     residual = y - (basis @ y) @ basis
     left = jnp.where(residual @ residual > _DEPENDENT**2 * (y @ y), residual @ residual, 0)
@@ -93,9 +91,7 @@ def partial_correlations(table: design.Table, lane: Lane, *, missing: bool) -> F
         return from_projections(directions(given, given @ given.T, y, lane.given >= 0) @ z.T, 1.0)
     given, y = standardised(table.take(lane.given), lane, missing)
     # The directions are orthogonal to a constant, so the table needs no centring.
-    weighted = directions(given, given @ given.T, y, lane.given >= 0) * jnp.sqrt(
-        lane.weight / lane.weight.sum()
-    )
+    weighted = directions(given, given @ given.T, y, lane.given >= 0) * jnp.sqrt(lane.weight / lane.weight.sum())
 
     def with_first(slots: int) -> Array:
         return from_projections(weighted[: 1 + slots] @ table.columns.T, lane.variance)

@@ -70,9 +70,7 @@ def solve(problem: Quadratic, terms: Terms, path: Path, limits: Limits, start: A
         threshold, shrink = l1 / rho, rho / (rho + l2)
 
         def thresholded(state: Array) -> Array:
-            return jnp.clip(
-                (state - jnp.clip(state, -threshold, threshold)) * shrink, terms.lower, terms.upper
-            )
+            return jnp.clip((state - jnp.clip(state, -threshold, threshold)) * shrink, terms.lower, terms.upper)
 
         def iterate_then_check(old: _Block) -> _Block:
             anchor = old.gradient / rho - old.coef
@@ -112,9 +110,7 @@ def solve(problem: Quadratic, terms: Terms, path: Path, limits: Limits, start: A
     end = lax.while_loop(
         lambda progress: (progress.point < path.count) & ~progress.failed,
         next_block,
-        _Progress(
-            jnp.int32(0), start, zero, coefs, jnp.zeros(points, jnp.int32), zero[0], unset, jnp.bool_(False)
-        ),
+        _Progress(jnp.int32(0), start, zero, coefs, jnp.zeros(points, jnp.int32), zero[0], unset, jnp.bool_(False)),
     )
     return Solved(end.coefs, end.steps, end.point)
 

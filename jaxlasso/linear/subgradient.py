@@ -64,9 +64,7 @@ class _State(NamedTuple):
     phase: Float[Array, " points"]
 
 
-def descend(
-    shared: Shared, lane: Lane, *, optimizer: Any, metric: Metric | None, keep: bool, missing: bool
-) -> Descent:
+def descend(shared: Shared, lane: Lane, *, optimizer: Any, metric: Metric | None, keep: bool, missing: bool) -> Descent:
     """`optimizer` is None for plain descent, an Optax optimiser, or a function from a step schedule to one."""
     if lane.columns is not None:
         shared = shared._replace(table=shared.table.take(lane.columns))
@@ -105,9 +103,7 @@ def descend(
     grew &= (optimizer is not None) | (step >= bound)  # under the bound, plain descent only ever oscillates
     decay = 0.0 if lane.decay is None else lane.decay
     unstable = (optimizer is None) & (bound > 0) & (step >= bound * (1 + decay * (shared.max_iter - 1)))
-    status = jnp.select(
-        [grew | unstable, phase == _CUT_SHORT], [Status.DIVERGED, Status.UNFINISHED], Status.CONVERGED
-    )
+    status = jnp.select([grew | unstable, phase == _CUT_SHORT], [Status.DIVERGED, Status.UNFINISHED], Status.CONVERGED)
     steps = jnp.minimum(steps, shared.max_iter)
     coef, level = b[1:].T, b[0] + level
     loss = None
@@ -117,9 +113,7 @@ def descend(
     if not keep:
         return Descent(status.astype(jnp.int8), steps, bound, loss, None, None, None)
     coef, intercept = design.in_data_units(coef, level, own, shared.table.pivot)
-    return Descent(
-        status.astype(jnp.int8), steps, bound, loss, coef, intercept, own.mean + shared.table.pivot
-    )
+    return Descent(status.astype(jnp.int8), steps, bound, loss, coef, intercept, own.mean + shared.table.pivot)
 
 
 def _rss_gradient(rows: Array, y: Array) -> tuple[Callable[[Array], Array], Array]:
@@ -156,21 +150,14 @@ def _per_point(optimizer: Any, step: Array, decay: Array | None) -> Any:
 
 
 def _iterate(
-    gradient: Callable[[Array], Array],
-    start: Array,
-    optimizer: Any,
-    shortest: Array,
-    longest: Array,
-    max_iter: Array,
+    gradient: Callable[[Array], Array], start: Array, optimizer: Any, shortest: Array, longest: Array, max_iter: Array
 ) -> _State:
     """Step each point until a step's squared length is at most `shortest`, or past `longest`."""
 
     def judged(state: _State) -> _State:
         # Judging the last step from b, as the next begins, keeps XLA from computing each update twice.
         change = state.b - state.before
-        length = (
-            sum(row * row for row in change) if len(change) <= _UNROLLED else (change * change).sum(axis=0)
-        )
+        length = sum(row * row for row in change) if len(change) <= _UNROLLED else (change * change).sum(axis=0)
         going = (length > shortest) & ((length <= longest) | (state.steps == 0))
         verdict = jnp.where(going, jnp.where(state.steps < max_iter, _MOVING, _CUT_SHORT), _SETTLED)
         return state._replace(phase=jnp.where(state.phase == _MOVING, verdict, state.phase))
@@ -184,7 +171,5 @@ def _iterate(
     return lax.while_loop(
         lambda state: (state.phase == _MOVING).any(),
         lambda state: judged(lax.fori_loop(0, _STEPS_PER_CHECK, one_step, state, unroll=2)),
-        _State(
-            jnp.int32(0), start, start + jnp.inf, optimizer.init(start), jnp.full(shortest.shape, _MOVING)
-        ),
+        _State(jnp.int32(0), start, start + jnp.inf, optimizer.init(start), jnp.full(shortest.shape, _MOVING)),
     )

@@ -31,22 +31,15 @@ class Swept(NamedTuple):
         matrix = self.matrix + transposed(self.gains[:, None] * self.vectors) @ self.vectors
         return Swept(matrix, self.vectors, jnp.zeros_like(self.gains), jnp.int32(0))
 
-    def column(
-        self, problem: Quadratic, l2: Array, j: Array, support: Bool[Array, " features"]
-    ) -> tuple[Array, Any]:
+    def column(self, problem: Quadratic, l2: Array, j: Array, support: Bool[Array, " features"]) -> tuple[Array, Any]:
         """Column j, and what `swept` needs to know of it."""
         is_j = jnp.arange(len(support), dtype=jnp.int32) == j
         # Written as a rank-one term, a sweep leaves its own diagonal entry too large by 2.
-        column = (
-            row(self.matrix, j) + (self.gains * row(self.vectors.T, j)) @ self.vectors - 2 * (is_j & support)
-        )
+        column = row(self.matrix, j) + (self.gains * row(self.vectors.T, j)) @ self.vectors - 2 * (is_j & support)
         return column, column + is_j * jnp.where(support, 1, -1)
 
     def swept(self, vector: Any, gain: Array, changes: Array) -> Swept:
-        vectors, gains = (
-            with_row(self.vectors, self.pending, vector),
-            with_row(self.gains, self.pending, -gain),
-        )
+        vectors, gains = (with_row(self.vectors, self.pending, vector), with_row(self.gains, self.pending, -gain))
         return Swept(self.matrix, vectors, gains, self.pending + changes)
 
 
@@ -66,20 +59,13 @@ class Implicit(NamedTuple):
     def flushed(self) -> Implicit:
         return self
 
-    def column(
-        self, problem: Quadratic, l2: Array, j: Array, support: Bool[Array, " features"]
-    ) -> tuple[Array, Any]:
+    def column(self, problem: Quadratic, l2: Array, j: Array, support: Bool[Array, " features"]) -> tuple[Array, Any]:
         features, slot = len(support), jnp.arange(len(self.position), dtype=jnp.int32)
         leaving, new = row(support, j), row(problem.rows, j)
         at = jnp.where(self.position == jnp.where(leaving, j, features), slot, len(slot) - 1).min()
         inverse = self.inverse + self.update[0][:, None] * self.update[1]
-        vector = inverse @ jnp.where(
-            leaving, -1.0 * (slot == at), (self.basis @ new) * (self.position < features)
-        )
-        column = (
-            problem.gradient(jnp.where(leaving, 0, new) - vector @ self.basis)
-            + (jnp.arange(features) == j) * l2
-        )
+        vector = inverse @ jnp.where(leaving, -1.0 * (slot == at), (self.basis @ new) * (self.position < features))
+        column = problem.gradient(jnp.where(leaving, 0, new) - vector @ self.basis) + (jnp.arange(features) == j) * l2
         position = jnp.where(slot == at, jnp.where(leaving, features, j), self.position)
         vector_in = jnp.where((slot == at) & ~leaving, -1, vector)
         return with_rows(column, self.position, vector), (inverse, vector_in, position, at, new)
@@ -97,8 +83,5 @@ def unswept(problem: Quadratic, l2: Float[Array, " features"], slots: int) -> Sw
         return Swept(problem.rows + jnp.diag(l2), jnp.zeros((room, features)), jnp.zeros(room), jnp.int32(0))
     zero = jnp.zeros(slots)
     return Implicit(
-        jnp.full(slots, features, jnp.int32),
-        jnp.zeros((slots, width)),
-        jnp.zeros((slots, slots)),
-        (zero, zero),
+        jnp.full(slots, features, jnp.int32), jnp.zeros((slots, width)), jnp.zeros((slots, slots)), (zero, zero)
     )

@@ -29,9 +29,7 @@ class Result(NamedTuple):
     fill: Float[Array, " features"] | None
 
 
-def solve_whole(
-    shared: tuple[path.Shared, Block | None], lane: Lane, *, method: path.Method, gram: bool
-) -> Result:
+def solve_whole(shared: tuple[path.Shared, Block | None], lane: Lane, *, method: path.Method, gram: bool) -> Result:
     (table, responses, frame, lower, upper, tol, max_iter), blocks = shared
     request, y = lane.request, responses[lane.request.response]
     if lane.columns is not None:

@@ -85,9 +85,7 @@ def advance(tables: tuple[path.Shared, Coarse], lane: Lane, *, method: path.Meth
         place, inverse = state.result.place, state.inverse
         priority = jnp.where(all_terms.l1_factor == 0, ALWAYS, jnp.minimum(place.priority, ALWAYS))
         priority = jnp.where(place.coef != 0, jnp.inf, priority)
-        priority = with_rows(
-            priority, jnp.where(inverse.free, inverse.position, features), jnp.array(jnp.inf)
-        )
+        priority = with_rows(priority, jnp.where(inverse.free, inverse.position, features), jnp.array(jnp.inf))
         chosen = largest(priority, columns)
         seat = with_rows(jnp.full(features, -1, jnp.int32), chosen, jnp.arange(columns, dtype=jnp.int32))
         table = design.Table(rows(shared.table.columns, chosen), rows(shared.table.pivot, chosen))
@@ -98,15 +96,11 @@ def advance(tables: tuple[path.Shared, Coarse], lane: Lane, *, method: path.Meth
         stretch, point = next_stretch(request.path, place, lane.top, length)
         if method.solver == "active_set":
             inverse = inverse._replace(position=jnp.maximum(rows(seat, inverse.position), 0))
-            solved, last, inverse = active_set.solve(
-                problem, terms, stretch, limits, start, inverse, state.stale
-            )
+            solved, last, inverse = active_set.solve(problem, terms, stretch, limits, start, inverse, state.stale)
             inverse = inverse._replace(position=rows(chosen, inverse.position))
         else:
             is_tall = method.solver == "splitting" and columns <= 1.5 * len(target)
-            solved = path.solve(
-                problem.as_gram() if is_tall else problem, terms, stretch, limits, start, method
-            )
+            solved = path.solve(problem.as_gram() if is_tall else problem, terms, stretch, limits, start, method)
             last = jnp.where(solved.reached > 0, row(solved.coef, solved.reached - 1), start)
         first = path.Stage(solved.coef, terms, stretch)
         stages, reached = path.follow(problem, first, solved, limits, scaling.unit, request.shape, method)
@@ -115,9 +109,7 @@ def advance(tables: tuple[path.Shared, Coarse], lane: Lane, *, method: path.Meth
             """Every column's product with each residual, and whether any outside the working set may enter."""
             residual = target - stage.coef @ problem.rows
             products, error = coarse.products(train, share, residual, own)
-            entry = entry_l1(products) + jnp.linalg.norm(residual, axis=1)[:, None] * error * (
-                upwards + downwards
-            )
+            entry = entry_l1(products) + jnp.linalg.norm(residual, axis=1)[:, None] * error * (upwards + downwards)
             return products, jnp.where(seat < 0, entry, 0).max(axis=1) > stretch.l1 + noise
 
         # A point that passes has the gap of its working set, since no other column bounds the dual.
@@ -144,9 +136,7 @@ def advance(tables: tuple[path.Shared, Coarse], lane: Lane, *, method: path.Meth
         )
         out_of_slots = (reached < stretch.count) & (accepted == reached)
         failures = jnp.where(accepted > 0, 0, state.failures + 1)
-        failures = jnp.where(
-            (columns < features) & ((last != 0).sum() > CROWDED * columns), MOST_FAILURES, failures
-        )
+        failures = jnp.where((columns < features) & ((last != 0).sum() > CROWDED * columns), MOST_FAILURES, failures)
         return _State(Result(recorded[0], recorded[1], place, out_of_slots), inverse, jnp.bool_(False), failures)
 
     inverse = Inverse.empty(method.slots if method.solver == "active_set" else 1, len(target))
@@ -168,38 +158,24 @@ def next_stretch(whole: Path, place: Place, top: Array, length: int = SEGMENT) -
     def stride(state: tuple[Array, Array], _: None) -> tuple[tuple[Array, Array], tuple[Array, ...]]:
         point, last = state
         wanted = jnp.minimum(point, whole.count - 1)
-        l1, l2, waypoint = (
-            row(whole.l1, wanted),
-            row(whole.l2, wanted),
-            _LONGEST_STRIDE * jnp.minimum(last, top),
-        )
+        l1, l2, waypoint = (row(whole.l1, wanted), row(whole.l2, wanted), _LONGEST_STRIDE * jnp.minimum(last, top))
         arrives = (l1 >= waypoint) | (l1 == 0) | (waypoint < _DEEPEST_WAYPOINT * top)
         l1, l2 = jnp.where(arrives, l1, waypoint), jnp.where(arrives, l2, l2 * waypoint / l1)
         wanted_still = point < whole.count
-        return (point + arrives, l1), (
-            l1,
-            l2,
-            jnp.where(arrives & wanted_still, point, len(whole.l1)),
-            wanted_still,
-        )
+        return (point + arrives, l1), (l1, l2, jnp.where(arrives & wanted_still, point, len(whole.l1)), wanted_still)
 
     l1, l2, point, used = lax.scan(stride, (place.point, place.l1), length=length)[1]
     return Path(l1, l2, used.sum(dtype=jnp.int32)), point
 
 
 def forecast(
-    products: Float[Array, "segment features"],
-    stretch: Path,
-    accepted: Array,
-    reached: Array,
-    entry_l1: Callable,
+    products: Float[Array, "segment features"], stretch: Path, accepted: Array, reached: Array, entry_l1: Callable
 ) -> Float[Array, " features"]:
     """How close each column comes to entering: at the first point to be solved again, the last solved, and beyond."""
     last = jnp.maximum(reached - 1, 0)
     again, before = jnp.minimum(accepted, last), jnp.maximum(last - 3, 0)
     scaled = [
-        row(products, i) / jnp.where(row(stretch.l1, i) > 0, row(stretch.l1, i), 1)
-        for i in (again, last, before)
+        row(products, i) / jnp.where(row(stretch.l1, i) > 0, row(stretch.l1, i), 1) for i in (again, last, before)
     ]
     beyond = scaled[1] + (scaled[1] - scaled[2]) * _TRUST * accepted / 3
     return jnp.maximum(jnp.maximum(entry_l1(scaled[0]), entry_l1(scaled[1])), entry_l1(beyond))
@@ -210,6 +186,4 @@ def empty_result(points: int, variants: int, columns: int, method: path.Method, 
     coef, intercept = (jnp.zeros((points, variants, columns)), each) if method.keep else (None, None)
     loss = None if method.metric is None else each
     described = path.Points(jnp.zeros(points), counts, counts, each, loss, coef, intercept)
-    return Result(
-        described, jnp.zeros((points, columns), jnp.int32) if method.keep else None, place, jnp.bool_(False)
-    )
+    return Result(described, jnp.zeros((points, columns), jnp.int32) if method.keep else None, place, jnp.bool_(False))

@@ -95,20 +95,12 @@ class AdaptiveElasticNet(Regressor, linear.Linear):
         return self._in_stages(data, lanes, allowed, ratio, metric, keep)
 
     def _fused(
-        self,
-        data: Data,
-        lanes: Lanes,
-        allowed: np.ndarray,
-        ratio: np.ndarray,
-        metric: Metric | None,
-        keep: bool,
+        self, data: Data, lanes: Lanes, allowed: np.ndarray, ratio: np.ndarray, metric: Metric | None, keep: bool
     ) -> Fits:
         """One launch of an exact method, which rounding can defeat on nearly dependent columns."""
         count, points = ratio.shape
         order = np.argsort(-ratio, axis=1, kind="stable")
-        falling = np.take_along_axis(ratio, order, axis=1)[
-            :, np.minimum(range(bucket(points, 10)), points - 1)
-        ]
+        falling = np.take_along_axis(ratio, order, axis=1)[:, np.minimum(range(bucket(points, 10)), points - 1)]
         columns = positions_of(allowed, allowed.sum(axis=1).max())
         table, most_steps = linear.shared_table(data, self.fit_intercept), np.int32(min(self.max_iter, 2**30))
         shared: Any = (table, linear.responses(data), self.frame, most_steps)
@@ -144,13 +136,7 @@ class AdaptiveElasticNet(Regressor, linear.Linear):
         return Fits(status, measures, store)
 
     def _in_stages(
-        self,
-        data: Data,
-        lanes: Lanes,
-        allowed: np.ndarray,
-        ratio: np.ndarray,
-        metric: Metric | None,
-        keep: bool,
+        self, data: Data, lanes: Lanes, allowed: np.ndarray, ratio: np.ndarray, metric: Metric | None, keep: bool
     ) -> Fits:
         """Each stage on the path solvers that suit the data's shape."""
         y, p = linear.responses(data)[lanes.response], allowed.shape[1]

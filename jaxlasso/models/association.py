@@ -44,12 +44,7 @@ class Association:
             shared, data = (self._table, np.int32(Lasso().max_iter)), self._data
             size = 32 * own.given.shape[1] * self._y.shape[1]
             used, gap = run(
-                adaptive.pilot_support,
-                shared,
-                own,
-                device=data.device,
-                lane_bytes=size,
-                missing=data.has_missing,
+                adaptive.pilot_support, shared, own, device=data.device, lane_bytes=size, missing=data.has_missing
             )
             if (gap <= adaptive.EXACT).all():
                 return self._in_any_part(marked_at(own.given, used, self._p), launched, lanes)
@@ -79,9 +74,7 @@ class Association:
         return screening.Lane(*own)
 
     def _in_any_part(self, marked: np.ndarray, launched: np.ndarray, lanes: np.ndarray) -> np.ndarray:
-        return np.asarray(marked.reshape(len(launched), -1, self._p).any(axis=1))[
-            launched.searchsorted(lanes)
-        ]
+        return np.asarray(marked.reshape(len(launched), -1, self._p).any(axis=1))[launched.searchsorted(lanes)]
 
     def _launched(self, lanes: np.ndarray) -> np.ndarray:
         """A GPU compiles for each count of lanes, and is no faster with fewer."""
@@ -102,9 +95,7 @@ class Association:
         if not self._data.has_missing:
             blocks = np.minimum(np.arange(-(-count // _BLOCK) * _BLOCK), count - 1).reshape(-1, _BLOCK)
             size = columns.nbytes + 8 * _BLOCK * 6 * sum(columns.shape)
-            out = run(
-                screening.correlations, columns, self._rows(blocks), device=self._data.device, lane_bytes=size
-            )
+            out = run(screening.correlations, columns, self._rows(blocks), device=self._data.device, lane_bytes=size)
             correlation, variance, sd, accurate = (v.reshape(blocks.size, *v.shape[2:])[:count] for v in out)
             if accurate.all():
                 return correlation[:, : self._p], sd, variance

@@ -58,9 +58,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     def fitted(self, data: Data, params: Params, state: dict[str, Any]) -> Self:
         return self.with_params(params)._adopt(data, state)
 
-    def fit(
-        self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None, device: str = "auto"
-    ) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None, device: str = "auto") -> Self:
         """Fit one point on one row set, as a single lane of the engine."""
         self.check({})
         data = check_data(self, X, y if y is None else as_vector(y), offset, device)
@@ -75,9 +73,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             )
             raise InputError(f"The fit diverged: {why}.")
         if fits.status[0, 0] == Status.UNFINISHED and self.certified:
-            warnings.warn(
-                "The fit did not converge to its tolerance. A larger max_iter may help.", JaxlassoWarning, 2
-            )
+            warnings.warn("The fit did not converge to its tolerance. A larger max_iter may help.", JaxlassoWarning, 2)
         assert fits.store is not None
         return self._adopt(data, fits.store.state(0, 0))
 
@@ -154,7 +150,5 @@ def as_vector(y: Any) -> np.ndarray:
     """An estimator fits one response; the verbs take many."""
     y = np.asarray(y)
     if y.ndim == 2 and y.shape[1] > 1:
-        raise InputError(
-            f"y should be a 1d array, but has shape {y.shape}. fit_grid, tune and nested_cv take many."
-        )
+        raise InputError(f"y should be a 1d array, but has shape {y.shape}. fit_grid, tune and nested_cv take many.")
     return y if y.ndim == 1 else np.asarray(column_or_1d(y, warn=True))

@@ -194,10 +194,7 @@ class Boosting(Estimator):
             for points in paths[origin.status[lane, paths[:, 0]] <= Status.UNFINISHED]:
                 first = points[0]
                 settings = Settings._make(values[name][lane, first] for name in Settings._fields)
-                trees, seed = (
-                    values["n_estimators"][lane, points].astype(int),
-                    values["random_state"][lane, first],
-                )
+                trees, seed = (values["n_estimators"][lane, points].astype(int), values["random_state"][lane, first])
                 columns = origin.columns(lane, first)
                 runs.append(Run(lane, points, trees, starts[first], columns, settings, int(seed), keep[lane]))
         return runs

@@ -121,20 +121,9 @@ class ElasticNet(LeastSquaresPath):
         max_iter: int = 100_000,
         missing: str = "error",
     ) -> None:
-        self.alpha, self.l1_ratio, self.standardize, self.fit_intercept = (
-            alpha,
-            l1_ratio,
-            standardize,
-            fit_intercept,
-        )
+        self.alpha, self.l1_ratio, self.standardize, self.fit_intercept = (alpha, l1_ratio, standardize, fit_intercept)
         self.penalty_factor, self.lower, self.upper, self.relax = penalty_factor, lower, upper, relax
-        self.screen, self.solver, self.tol, self.max_iter, self.missing = (
-            screen,
-            solver,
-            tol,
-            max_iter,
-            missing,
-        )
+        self.screen, self.solver, self.tol, self.max_iter, self.missing = (screen, solver, tol, max_iter, missing)
 
 
 class Lasso(LeastSquaresPath):
@@ -160,10 +149,4 @@ class Lasso(LeastSquaresPath):
     ) -> None:
         self.alpha, self.standardize, self.fit_intercept = alpha, standardize, fit_intercept
         self.penalty_factor, self.lower, self.upper, self.relax = penalty_factor, lower, upper, relax
-        self.screen, self.solver, self.tol, self.max_iter, self.missing = (
-            screen,
-            solver,
-            tol,
-            max_iter,
-            missing,
-        )
+        self.screen, self.solver, self.tol, self.max_iter, self.missing = (screen, solver, tol, max_iter, missing)

@@ -95,9 +95,7 @@ class LikelihoodPath(PenaltyPath):
         if eta is not None:
             eta = np.moveaxis(np.atleast_3d(eta), -1, 1)
         null, gradient = glm_route.run_null(data, row_sets.train, data.y[row_sets.response], self.frame, eta)
-        each = [
-            entry_l1(Survey(null.scaling, own), factor, *self.bounds(data)) for own in gradient.swapaxes(0, 1)
-        ]
+        each = [entry_l1(Survey(null.scaling, own), factor, *self.bounds(data)) for own in gradient.swapaxes(0, 1)]
         return np.asarray(np.max(each, axis=0))
 
 

@@ -57,9 +57,7 @@ class Subsets:
 
     def _sizes(self, lane: int, point: int) -> np.ndarray:
         """|coefficient| of each column, summed over the classes."""
-        return np.asarray(
-            np.abs(np.atleast_2d(self._store.state(lane, self._step[point])["coef_"])).sum(axis=0)
-        )
+        return np.asarray(np.abs(np.atleast_2d(self._store.state(lane, self._step[point])["coef_"])).sum(axis=0))
 
     def _measure(self, data: Data, lanes: Lanes, lane: int) -> tuple[np.ndarray, np.ndarray]:
         """The drop in training deviance at each alpha, and the sd of each column."""
@@ -68,9 +66,7 @@ class Subsets:
         null = as_eta(np.repeat(self._mean.base[lane, :, None], len(rows), axis=1))
         eta = np.concatenate([null[None], self._store.predict(data, rows, lane)])
         with np.errstate(invalid="ignore"):  # alphas that the lane lacks predict NaN
-            loss = Metric.named(data.family, None)(
-                y, eta if data.offset is None else eta + data.offset[rows], weight
-            )
+            loss = Metric.named(data.family, None)(y, eta if data.offset is None else eta + data.offset[rows], weight)
         share = np.where(np.isnan(X), 0, weight[:, None] / weight.sum())
         mean = np.nansum(share * X, axis=0) / np.maximum(share.sum(axis=0), 1e-300)
         sd = np.sqrt(np.nansum(share * (X - mean) ** 2, axis=0))
@@ -148,9 +144,7 @@ class SubsetBoosting(Boosting):
         if self.start == "mean":
             return super()._start(X)
         lasso = self._lasso()
-        lasso.__dict__.update(
-            {k.removeprefix(_PREFIX): v for k, v in vars(self).items() if k.startswith(_PREFIX)}
-        )
+        lasso.__dict__.update({k.removeprefix(_PREFIX): v for k, v in vars(self).items() if k.startswith(_PREFIX)})
         return np.atleast_2d(lasso._linear_predictor(X).T)
 
 

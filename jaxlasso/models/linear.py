@@ -132,9 +132,7 @@ class Entries(NamedTuple):
     def of(cls, coef: np.ndarray, fit: np.ndarray, column: np.ndarray | None = None) -> Entries:
         """From `coef` (..., k), with the number of each fit (...) and the column of each value, if not 0 to k − 1."""
         at = np.nonzero(coef)
-        return cls(
-            fit[at[:-1]], at[-1] if column is None else np.broadcast_to(column, coef.shape)[at], coef[at]
-        )
+        return cls(fit[at[:-1]], at[-1] if column is None else np.broadcast_to(column, coef.shape)[at], coef[at])
 
 
 @dataclass(frozen=True)
@@ -151,12 +149,7 @@ class Coefficients:
 
     @classmethod
     def of(
-        cls,
-        parts: list[Entries],
-        intercept: np.ndarray,
-        features: int,
-        fill: np.ndarray | None,
-        **extras: np.ndarray,
+        cls, parts: list[Entries], intercept: np.ndarray, features: int, fill: np.ndarray | None, **extras: np.ndarray
     ) -> Coefficients:
         fit, column, value = (np.concatenate(each) for each in zip(*parts, strict=True))
         order = np.argsort(fit, kind="stable")
@@ -170,9 +163,7 @@ class Coefficients:
         own = slice(starts[0], starts[-1])
         used = np.bincount(self.column[own], minlength=1) > 0
         coef = np.zeros((points, used.sum()))
-        coef[np.repeat(np.arange(points), np.diff(starts)), (used.cumsum() - 1)[self.column[own]]] = (
-            self.value[own]
-        )
+        coef[np.repeat(np.arange(points), np.diff(starts)), (used.cumsum() - 1)[self.column[own]]] = self.value[own]
         return np.flatnonzero(used), coef
 
     def predict(self, data: Data, rows: np.ndarray | slice, lane: int) -> np.ndarray:

@@ -45,8 +45,7 @@ class Penalised(Linear):
         "relax": ranges.FRACTION,
         "solver": ranges.one_of("auto", "cd"),
         "screen": ranges.Range(
-            "a screen such as SIS(), or None",
-            lambda s: s is None or (hasattr(s, "select") and not isinstance(s, type)),
+            "a screen such as SIS(), or None", lambda s: s is None or (hasattr(s, "select") and not isinstance(s, type))
         ),
     }
 
@@ -58,9 +57,7 @@ class Penalised(Linear):
         found: dict[tuple[int, ...], tuple[np.ndarray, np.ndarray]] = {}
         paths = []
         for point, index in enumerate(np.ndindex(*grid.shape.values())):
-            key = tuple(
-                i for name, i in zip(grid.shape, index, strict=True) if name not in ("relax", "gamma")
-            )
+            key = tuple(i for name, i in zip(grid.shape, index, strict=True) if name not in ("relax", "gamma"))
             if key not in found:
                 found[key] = self.with_params(grid.point(0, point)).automatic_alphas(data, row_sets)
             paths.append(found[key])
@@ -105,9 +102,7 @@ class Penalised(Linear):
         lower = per_column(getattr(self, "lower", None), -np.inf, "lower", data)
         upper = per_column(getattr(self, "upper", None), np.inf, "upper", data)
         if (bad := (lower > 0) | (upper < 0)).any():
-            raise InputError(
-                f"Bounds must include 0, and lower and upper do not for column {_name(data, bad)}."
-            )
+            raise InputError(f"Bounds must include 0, and lower and upper do not for column {_name(data, bad)}.")
         return lower, upper
 
 
@@ -116,9 +111,7 @@ def per_column(given: Any, default: float, name: str, data: Data) -> np.ndarray:
     columns = data.columns
     if given is None:
         return np.full(data.X.shape[1], default)
-    if hasattr(given, "items") and (
-        isinstance(given, dict) or (columns.names and given.index.dtype.kind not in "iu")
-    ):
+    if hasattr(given, "items") and (isinstance(given, dict) or (columns.names and given.index.dtype.kind not in "iu")):
         position = {key: j for j, key in enumerate(columns.names or range(columns.count))}
         by_name, given = given, [default] * columns.count
         for key, value in by_name.items():

@@ -27,9 +27,7 @@ def integer(least: int) -> Range:
 
 
 def one_of(*choices: str | None) -> Range:
-    return Range(
-        " or ".join(map(repr, choices)), lambda v: (v is None or isinstance(v, str)) and v in choices
-    )
+    return Range(" or ".join(map(repr, choices)), lambda v: (v is None or isinstance(v, str)) and v in choices)
 
 
 NON_NEGATIVE = number("a number, 0 or more", lambda v: v >= 0)

@@ -45,22 +45,14 @@ class Ridge(LeastSquaresPath):
     ) -> None:
         self.alpha, self.standardize, self.fit_intercept = alpha, standardize, fit_intercept
         self.penalty_factor, self.lower, self.upper = penalty_factor, lower, upper
-        self.screen, self.solver, self.tol, self.max_iter, self.missing = (
-            screen,
-            solver,
-            tol,
-            max_iter,
-            missing,
-        )
+        self.screen, self.solver, self.tol, self.max_iter, self.missing = (screen, solver, tol, max_iter, missing)
 
     def solve(self, data: Data, lanes: Lanes, grid: Grid, metric: Metric | None, keep: bool) -> Fits:
         alpha, factor = grid.column("alpha", self.alpha), self.factors(data, lanes)
         points, p = grid.size, data.X.shape[1]
         if not factor.all() or np.isfinite(self.bounds(data)).any() or self.solver == "cd":
             fits = super().solve(data, lanes, grid, metric, keep)
-            size = run_ridge(
-                self, data, lanes, alpha, np.where(factor > 0, factor, _VANISHING), None, False
-            ).size
+            size = run_ridge(self, data, lanes, alpha, np.where(factor > 0, factor, _VANISHING), None, False).size
             return replace(fits, measures=fits.measures | {"size": size[:, :points]})
         out = run_ridge(self, data, lanes, alpha, factor, metric, keep)
         status = np.where(grid.present, Status.CONVERGED, Status.ABSENT).astype(np.int8)
@@ -75,7 +67,5 @@ class Ridge(LeastSquaresPath):
         kept, fit = linear.kept_lanes(lanes), np.arange(status.size).reshape(status.shape)
         entries = [linear.Entries.of(out.coef[kept, :points, :p], fit[kept])]
         fill, done = out.fill if self.accepts_nan else None, np.ones(status.shape, int)
-        store = linear.Coefficients.of(
-            entries, out.intercept[:, :points], p, fill, converged_=done > 0, n_iter_=done
-        )
+        store = linear.Coefficients.of(entries, out.intercept[:, :points], p, fill, converged_=done > 0, n_iter_=done)
         return Fits(status, measures, store)

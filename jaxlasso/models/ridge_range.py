@@ -18,13 +18,7 @@ _ABOVE, _BELOW, _MOST_DECADES = 100.0, 0.01, 13.0
 
 
 def run_ridge(
-    model: Any,
-    data: Data,
-    lanes: Lanes,
-    alpha: np.ndarray,
-    factor: np.ndarray,
-    metric: Metric | None,
-    keep: bool,
+    model: Any, data: Data, lanes: Lanes, alpha: np.ndarray, factor: np.ndarray, metric: Metric | None, keep: bool
 ) -> Any:
     """A `ridge.Result` for `alpha` (lanes, points), with the points padded."""
     table = linear.shared_table(data, model.fit_intercept)
@@ -32,13 +26,7 @@ def run_ridge(
     if keep:
         memory.require(48 * alpha.size * features, f"Keeping {alpha.size:,} dense fits")
     factor = np.broadcast_to(pad(factor, features, fill=np.inf), (lanes.size, features))
-    batch: Any = (
-        train,
-        linear.test_rows(lanes, metric),
-        lanes.response,
-        pad(np.nan_to_num(alpha), points),
-        factor,
-    )
+    batch: Any = (train, linear.test_rows(lanes, metric), lanes.response, pad(np.nan_to_num(alpha), points), factor)
     shared: Any = (table, linear.responses(data), model.frame)
     return run(
         ridge.solve_ridge,
@@ -55,11 +43,9 @@ def run_ridge(
 def spectrum_range(
     model: Any, data: Data, row_sets: Lanes, factor: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Ridge has no alpha that zeroes everything, so its grid spans the squared singular values, and 100 times beyond."""
+    """Ridge has no alpha that zeroes everything, so its grid spans the eigenvalues, and 100 times beyond."""
     penalised = np.where(factor > 0, factor, np.inf)
-    spectrum = run_ridge(
-        model, data, row_sets, np.ones((row_sets.size, 1)), penalised, None, keep=False
-    ).spectrum
+    spectrum = run_ridge(model, data, row_sets, np.ones((row_sets.size, 1)), penalised, None, keep=False).spectrum
     greatest = np.where(spectrum[:, -1] > 0, spectrum[:, -1], 1)
     least = np.where(spectrum > 0, spectrum, greatest[:, None]).min(axis=1)
     decades = np.minimum(np.log10(_ABOVE * greatest / (_BELOW * least)), _MOST_DECADES)

@@ -59,9 +59,7 @@ class _Screen:
 
     def _require(self, name: str, allowed: ranges.Range) -> None:
         if isinstance(value := getattr(self, name), bool) or not allowed.holds(value):
-            raise InputError(
-                f"The {name} of {type(self).__name__} must be {allowed.description}, not {value!r}."
-            )
+            raise InputError(f"The {name} of {type(self).__name__} must be {allowed.description}, not {value!r}.")
 
 
 @dataclass(frozen=True)

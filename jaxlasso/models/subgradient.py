@@ -51,9 +51,7 @@ class SubgradientLasso(Regressor, linear.Linear):
         "lam": ranges.NON_NEGATIVE,
         "decay": ranges.NON_NEGATIVE,
         "init": ranges.one_of("zeros", "normal"),
-        "optimizer": ranges.Range(
-            "an Optax optimiser, a function that makes one from a step, or None", _is_optimizer
-        ),
+        "optimizer": ranges.Range("an Optax optimiser, a function that makes one from a step, or None", _is_optimizer),
         "random_state": ranges.integer(0).or_none(),
         "screen": Penalised.ranges["screen"],
     }
@@ -81,9 +79,7 @@ class SubgradientLasso(Regressor, linear.Linear):
 
     def check(self, axes: Axes) -> None:
         super().check(axes)
-        if hasattr(self.optimizer, "update") and any(
-            len(axes.get(name, ())) > 1 for name in ("step", "decay")
-        ):
+        if hasattr(self.optimizer, "update") and any(len(axes.get(name, ())) > 1 for name in ("step", "decay")):
             raise InputError(
                 "This optimizer has its own step, so a grid over step or decay would change nothing. "
                 "Pass the function that makes it, such as optax.adam."
@@ -101,9 +97,7 @@ class SubgradientLasso(Regressor, linear.Linear):
         return grid.with_automatic("lam", top[:, None, None] * _LAM_SHARES)
 
     def refits_with_folds(self, data: Data) -> bool:
-        return (
-            True  # the bound falls as rows are added, so a point is eligible only if its refit is stable too
-        )
+        return True  # the bound falls as rows are added, so a point is eligible only if its refit is stable too
 
     def solve(self, data: Data, lanes: Lanes, grid: Grid, metric: Metric | None, keep: bool) -> Fits:
         table, p = linear.shared_table(data, self.fit_intercept), data.X.shape[1]
@@ -126,9 +120,7 @@ class SubgradientLasso(Regressor, linear.Linear):
             columns = positions_of(screened, screened.sum(axis=1).max())
             features = columns.shape[1]
             if start is not None:
-                start = np.take_along_axis(
-                    start, np.pad(columns + 1, ((0, 0), (1, 0)))[owner[:, 0], :, None], 1
-                )
+                start = np.take_along_axis(start, np.pad(columns + 1, ((0, 0), (1, 0)))[owner[:, 0], :, None], 1)
         batch: Any = subgradient.Lane(
             *jax.tree.map(lambda leaf: leaf[owner[:, 0]], rows),
             *(column[owner, point] for column in (*values, self._tolerances(data, lanes, grid))),

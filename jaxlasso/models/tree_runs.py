@@ -43,9 +43,7 @@ def uses_bins(method: str, rows: int, depth: Any) -> bool:
     return method == "hist" or (method == "auto" and rows > max(1024, 32 * 2 ** int(depth)))
 
 
-def grow(
-    data: Data, lanes: Lanes, runs: list[Run], method: str
-) -> Iterator[tuple[Run, np.ndarray, Forest | None]]:
+def grow(data: Data, lanes: Lanes, runs: list[Run], method: str) -> Iterator[tuple[Run, np.ndarray, Forest | None]]:
     """Each run, its margins with the offset as (points, outputs, n), and its trees if they are kept."""
     if "sorted" not in data.cache:
         n, p = data.X.shape
@@ -63,16 +61,12 @@ def grow(
         step = max(min(_HOST_BYTES, memory.budget() // 2) // host, 1)
         for piece in (group[at : at + step] for at in range(0, len(group), step)):
             batch, base, unit = _as_lanes(data, lanes, piece, rows, width, stages)
-            margin, trees = launch.run(
-                boost, table, batch, device=data.device, lane_bytes=host + work, plan=plan
-            )
+            margin, trees = launch.run(boost, table, batch, device=data.device, lane_bytes=host + work, plan=plan)
             for i, run in enumerate(piece):
                 added = margin[i, batch.stages[i].searchsorted(run.trees), :, : len(data.X)]
                 forest = None
                 if run.keep:
-                    forest = _in_data_units(
-                        Forest._make(a[i] for a in (*trees.splits, trees.value)), run, unit[i]
-                    )
+                    forest = _in_data_units(Forest._make(a[i] for a in (*trees.splits, trees.value)), run, unit[i])
                 yield run, base[i] + unit[i] * added, forest
 
 
@@ -124,9 +118,7 @@ def _as_lanes(
     """
     own = lanes.take(np.array([run.lane for run in runs]))
     y = data.y[own.response][:, None]
-    start = np.stack([run.start for run in runs]) + (
-        np.zeros(len(data.X)) if data.offset is None else data.offset
-    )
+    start = np.stack([run.start for run in runs]) + (np.zeros(len(data.X)) if data.offset is None else data.offset)
     base, unit = np.zeros((len(runs), 1, 1)), np.ones(len(runs))
     if data.family == "gaussian":
         residual = np.where(own.train[:, None] > 0, y - start, 0)
@@ -137,9 +129,7 @@ def _as_lanes(
     columns: list[Any] = [np.array(values) for values in zip(*(run.settings for run in runs), strict=True)]
     settings: Any = Settings._make(columns)
     with np.errstate(over="ignore"):
-        settings = settings._replace(
-            max_depth=settings.max_depth.astype(np.int32), gamma=settings.gamma / unit / unit
-        )
+        settings = settings._replace(max_depth=settings.max_depth.astype(np.int32), gamma=settings.gamma / unit / unit)
     fields = (
         *(pad(part, rows) for part in (own.train, y, start)),
         np.stack([pad(run.columns.astype(np.int32), width, fill=-1) for run in runs]),

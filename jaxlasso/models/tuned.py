@@ -37,14 +37,7 @@ class SelfTuning(BaseEstimator):  # type: ignore[misc]
         raise NotImplementedError
 
     def fit(
-        self,
-        X: Any,
-        y: Any,
-        sample_weight: Any = None,
-        *,
-        groups: Any = None,
-        offset: Any = None,
-        device: str = "auto",
+        self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, offset: Any = None, device: str = "auto"
     ) -> Self:
         """Choose a point on these rows, and refit it on all of them."""
         tuning = tune(
@@ -68,9 +61,7 @@ class SelfTuning(BaseEstimator):  # type: ignore[misc]
 
     def __getattr__(self, name: str) -> Any:
         if name.endswith("_") and not name.startswith("_") and "model_" in vars(self):
-            return (
-                self.best_params_[name[:-1]] if name[:-1] in self.best_params_ else getattr(self.model_, name)
-            )
+            return self.best_params_[name[:-1]] if name[:-1] in self.best_params_ else getattr(self.model_, name)
         raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
 
     def _call(self, method: str, X: Any, offset: Any) -> np.ndarray:
@@ -163,9 +154,7 @@ class LassoCV(RegressorMixin, SelfTuning):  # type: ignore[misc]
         if self.alphas is None:
             return {}
         if np.ndim(self.alphas) != 1:  # scikit-learn takes a lone number as a count
-            raise InputError(
-                f"alphas must be a list of penalties, or None for 100 of them, not {self.alphas!r}."
-            )
+            raise InputError(f"alphas must be a list of penalties, or None for 100 of them, not {self.alphas!r}.")
         return {"alpha": self.alphas}
 
 

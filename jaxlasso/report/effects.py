@@ -86,12 +86,8 @@ class Effects:
             None if self.final is None else values[-1],
             values[: len(self.folds)] if self.folds else None,
         )
-        draw = partial(
-            feature_plots.sizes, names=self._entry_names(shown), final=final, folds=folds, unit=unit
-        )
-        caption = f"The largest {len(shown)} of the {len(ranked):,} that are not zero. " * (
-            len(shown) < len(ranked)
-        )
+        draw = partial(feature_plots.sizes, names=self._entry_names(shown), final=final, folds=folds, unit=unit)
+        caption = f"The largest {len(shown)} of the {len(ranked):,} that are not zero. " * (len(shown) < len(ranked))
         caption += "Dots far apart mean that the value depends on which rows were used." * bool(self.folds)
         return Plot(kind.capitalize(), caption, draw, style.rows_height(len(shown)))
 
@@ -124,9 +120,7 @@ class Effects:
             "Folds share most of their rows, so this overstates stability."
         )
         is_telling = bool(((self._share > 0) & (self._share < 1)).any())
-        return Plot(
-            "How often each feature was chosen", caption, draw, style.rows_height(len(shown)), is_telling
-        )
+        return Plot("How often each feature was chosen", caption, draw, style.rows_height(len(shown)), is_telling)
 
     def _frame(self) -> Any:
         """Entries that are not zero, model by model. The intercept is listed as a feature."""
@@ -163,9 +157,7 @@ def add_path(view: View, result: Any, model: Any, params: list[dict[str, Any]]) 
     axes = getattr(model, "penalty_axes", ()) if hasattr(model, "coef_") else ()
     if not any(len({point.get(axis) for point in params}) > 1 for axis in axes):
         return
-    caption = (
-        "Fits on all rows as the penalty changes. The dashed line is the choice; the largest there are named."
-    )
+    caption = "Fits on all rows as the penalty changes. The dashed line is the choice; the largest there are named."
     view.plots["paths"] = Plot(
         "Coefficient paths", caption, lambda figure: feature_plots.paths(figure, result.path, model)
     )

@@ -27,20 +27,14 @@ def paths(figure: Any, path: Any, model: Any, unit: str = PER_SD) -> None:
     ranked = np.lexsort((-reach, -np.abs(at_choice)))[:MOST_PATHS]
     ranked = ranked[reach[ranked] > 0]
     named, others = ranked[:_NAMED_PATHS], ranked[_NAMED_PATHS:]
-    ax.add_collection(
-        LineCollection([np.c_[x, lines[:, j]] for j in others], color=GREY, linewidth=0.5, alpha=0.6)
-    )
+    ax.add_collection(LineCollection([np.c_[x, lines[:, j]] for j in others], color=GREY, linewidth=0.5, alpha=0.6))
     ax.axhline(0, color=INK, linewidth=0.6)
     # Names sit beside the plot, in the order of their lines at the choice.
     named = named[np.argsort(-at_choice[named], kind="stable")]
     drawn = [ax.plot(x, lines[:, j], color=style.colour(i), linewidth=1.4)[0] for i, j in enumerate(named)]
     if drawn:
-        key = ax.legend(
-            drawn, ["-"] * len(drawn), loc="center left", bbox_to_anchor=(1, 0.5), handlelength=1.2
-        )
-        for text, j in zip(
-            key.get_texts(), named, strict=True
-        ):  # set late, or a leading _ would hide the entry
+        key = ax.legend(drawn, ["-"] * len(drawn), loc="center left", bbox_to_anchor=(1, 0.5), handlelength=1.2)
+        for text, j in zip(key.get_texts(), named, strict=True):  # set late, or a leading _ would hide the entry
             k, column = divmod(j, len(path.sd))
             whose = f" ({style.label(model.classes_[k], 10)})" if len(lines[0]) > len(path.sd) else ""
             text.set(text=style.label(path.feature_names[column], 22) + whose, **PLAIN)
@@ -50,9 +44,7 @@ def paths(figure: Any, path: Any, model: Any, unit: str = PER_SD) -> None:
     ax.set_ylabel(unit)
 
 
-def sizes(
-    figure: Any, names: Sequence[str], final: np.ndarray | None, folds: np.ndarray | None, unit: str
-) -> None:
+def sizes(figure: Any, names: Sequence[str], final: np.ndarray | None, folds: np.ndarray | None, unit: str) -> None:
     """Bars for the final model, and a dot for each fold's. `folds` is (folds, features)."""
     ax, rows = figure.subplots(), np.arange(len(names))
     if final is not None:

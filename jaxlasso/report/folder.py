@@ -67,9 +67,7 @@ def write_folder(
     """
     check_folder(folder, overwrite, *inputs)
     if not hasattr(result, "to_dict"):
-        raise InputError(
-            f"write_folder takes a result, such as that of nested_cv, not a {type(result).__name__}."
-        )
+        raise InputError(f"write_folder takes a result, such as that of nested_cv, not a {type(result).__name__}.")
 
     from jaxlasso.io.model_file import save
     from jaxlasso.report.page import render

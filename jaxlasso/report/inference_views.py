@@ -16,9 +16,7 @@ from jaxlasso.selection.display import cell
 
 def permutation(test: Any) -> View:
     name, least = style.score_name(test.scoring), 1 / (1 + test.permutations)
-    caption = (
-        "The p-value is the share of all these runs, the real one included, that score at least as well."
-    )
+    caption = "The p-value is the share of all these runs, the real one included, that score at least as well."
     return View(
         "Permutation test",
         f"The whole nested cross-validation was repeated on {test.permutations:,} permutations of the "
@@ -82,9 +80,7 @@ def stability(result: Any) -> View:
     def draw(figure: Any) -> None:
         share, selected = top["frequency"].to_numpy(), top["selected"].to_numpy()
         unit = f"share of the {2 * result.pairs} half-samples"
-        ax = feature_plots.frequencies(
-            figure, list(top["feature"]), share, selected, ("stable", "not stable"), unit
-        )
+        ax = feature_plots.frequencies(figure, list(top["feature"]), share, selected, ("stable", "not stable"), unit)
         ax.axvline(result.threshold, color=INK, linestyle="--", linewidth=0.8)
 
     caption = "The most frequent features. The dashed line is the threshold."
@@ -101,11 +97,7 @@ def stability(result: Any) -> View:
                 "among the stable features",
             ),
         ],
-        plots={
-            "stability": Plot(
-                "How often a half chose each feature", caption, draw, style.rows_height(len(top))
-            )
-        },
+        plots={"stability": Plot("How often a half chose each feature", caption, draw, style.rows_height(len(top)))},
         shown={"Stable features": stable.to_dict("list")} if len(stable) else {},
         tables={"stability": result.to_frame},
         settings={

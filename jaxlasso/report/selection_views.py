@@ -93,9 +93,7 @@ def grid_fits(result: Any) -> View:
         values = np.array([result.params[point][axes[-1]] for point in points])
         if values.dtype.kind in "if" and len(points):
             coef = np.array([result.model(0, point).coef_ for point in points])
-            path = CoefficientPath(
-                axes[-1], values, np.nan, coef, result.feature_names, np.ones(coef.shape[-1])
-            )
+            path = CoefficientPath(axes[-1], values, np.nan, coef, result.feature_names, np.ones(coef.shape[-1]))
             caption = "On the first row set, with any other axes at their first values."
             view.plots["paths"] = Plot(
                 "Coefficient paths",
@@ -115,9 +113,7 @@ def per_response(result: Any) -> View:
 
     def stacked(name: str) -> Any:
         frames = {
-            key: view.tables[name]()
-            for key, view in zip(result.names, views, strict=True)
-            if name in view.tables
+            key: view.tables[name]() for key, view in zip(result.names, views, strict=True) if name in view.tables
         }
         return pd.concat(frames, names=["response"]).reset_index(0)
 
@@ -213,9 +209,7 @@ def _add_predictions(view: View, tested: score_plots.Tested) -> None:
         view.plots[kind] = Plot(title, caption, partial(draw, tested=tested))
 
     if tested.classes is None:
-        caption = (
-            "Each row as predicted by a model that never saw it. Perfect predictions lie on the dashed line."
-        )
+        caption = "Each row as predicted by a model that never saw it. Perfect predictions lie on the dashed line."
         add("predictions", "Predictions against truth", score_plots.against_truth, caption)
         return
     each = " Each class is held against all the others." * (len(tested.classes) > 2)
@@ -250,13 +244,9 @@ def _add_surfaces(view: View, final: Surface | None, folds: list[Surface], scori
             mapped = mapped._replace(loss=loss, diverged=diverged)
     lines = len(mapped.lines(axes[-1]))
     caption = f"The loss in {where}." + f" The best {MOST_LINES} of {lines} rows." * (lines > MOST_LINES)
-    caption += " A point that diverged in a fold or in the refit cannot be chosen." * bool(
-        mapped.diverged.any()
-    )
+    caption += " A point that diverged in a fold or in the refit cannot be chosen." * bool(mapped.diverged.any())
     draw = partial(tuning_plots.heat_map, surface=mapped, scoring=scoring, chosen=chosen)
-    view.plots["heatmap"] = Plot(
-        "The whole grid", caption, draw, max(3.6, style.rows_height(min(lines, MOST_LINES)))
-    )
+    view.plots["heatmap"] = Plot("The whole grid", caption, draw, max(3.6, style.rows_height(min(lines, MOST_LINES))))
 
 
 def _add_convergence(view: View, result: Any, loss: np.ndarray, model: Any) -> None:
@@ -268,9 +258,7 @@ def _add_convergence(view: View, result: Any, loss: np.ndarray, model: Any) -> N
     if list(totals) == ["converged"]:
         caption = f"All {totals['converged']:,} fits converged."
     if result.gap is not None:
-        caption += (
-            " The duality gap bounds how far a fit is from its optimum; the dashed line is the tolerance."
-        )
+        caption += " The duality gap bounds how far a fit is from its optimum; the dashed line is the tolerance."
     draw = partial(tuning_plots.convergence, counts=counts, gap=result.gap, tol=getattr(model, "tol", None))
     is_telling = result.gap is not None or list(totals) != ["converged"]
     view.plots["convergence"] = Plot("Convergence", caption, draw, 3.0, is_telling)

@@ -76,8 +76,7 @@ def _selectors(figure: Any, summary: Any, column: str, unit: str) -> None:
 def _replicates(study: Any) -> Any:
     figures = ("emse", "true_selections", "false_selections")
     return pd.DataFrame(
-        {"p": row["p"], "replicate": row["replicate"], "selector": name}
-        | {key: row[key][name] for key in figures}
+        {"p": row["p"], "replicate": row["replicate"], "selector": name} | {key: row[key][name] for key in figures}
         for row in study.rows
         for name in study.selectors
     )
@@ -95,15 +94,12 @@ def laxgb(study: Any) -> View:
                 cell(study.leak),
                 "how much lower the test RMSE looks with features chosen on all rows",
             ),
-            Card(
-                "The recipe's subset", f"{len(study.features):,} features", "the one with the least test RMSE"
-            ),
+            Card("The recipe's subset", f"{len(study.features):,} features", "the one with the least test RMSE"),
         ],
         plots={
             "methods": Plot(
                 "Test error of each method",
-                "A dot for each split, and a bar at their mean. "
-                "Features chosen on all rows have seen the test rows.",
+                "A dot for each split, and a bar at their mean. Features chosen on all rows have seen the test rows.",
                 partial(score_plots.by_method, scores=study.test_rmse, unit="test RMSE"),
             ),
             "subsets": Plot(

@@ -73,9 +73,7 @@ def _ceiling(losses: np.ndarray, scoring: str) -> float:
     finite = losses[np.isfinite(losses)]
     is_ratio_scale = finite.min() > 0 and "IC" not in scoring
     return float(
-        min(finite.max(), max(_HEADROOM * finite.min(), np.median(finite)))
-        if is_ratio_scale
-        else finite.max()
+        min(finite.max(), max(_HEADROOM * finite.min(), np.median(finite))) if is_ratio_scale else finite.max()
     )
 
 
@@ -89,9 +87,7 @@ def curves(figure: Any, final: Surface | None, folds: Sequence[Surface], scoring
     values = [s.params[i][axis] for s, points in zip(surfaces, lines, strict=True) for i in points]
     x = np.split(style.place_on_x(ax, axis, values), np.cumsum([len(points) for points in lines])[:-1])
     y = [np.where(np.isfinite(s.loss[at]), s.loss[at], np.nan) for s, at in zip(surfaces, lines, strict=True)]
-    chosen = np.array(
-        [(own[at == s.best][0], s.loss[s.best]) for s, at, own in zip(surfaces, lines, x, strict=True)]
-    )
+    chosen = np.array([(own[at == s.best][0], s.loss[s.best]) for s, at, own in zip(surfaces, lines, x, strict=True)])
     low, high = np.nanmin(np.concatenate(y)), max(_ceiling(np.concatenate(y), scoring), chosen[:, 1].max())
     if folds:
         segments = [np.c_[x[k], y[k]] for k in range(len(folds))]
@@ -100,18 +96,12 @@ def curves(figure: Any, final: Surface | None, folds: Sequence[Surface], scoring
     if final is not None:
         error, (name, points) = final.error[lines[-1]], final.line_of_best(axis)
         ax.fill_between(x[-1], y[-1] - error, y[-1] + error, color=BLUE, alpha=0.15, linewidth=0)
-        ax.plot(
-            x[-1], y[-1], color=BLUE, marker="." * (len(points) < 30), label=label(name, 40) or "on all rows"
-        )
+        ax.plot(x[-1], y[-1], color=BLUE, marker="." * (len(points) < 30), label=label(name, 40) or "on all rows")
         ax.plot(*chosen[-1], "o", color=ORANGE, markersize=7, markeredgecolor="white", label="chosen")
         low, high = min(low, np.nanmin(y[-1] - error)), max(high, chosen[-1, 1] + final.error[final.best])
-    failed = np.unique(
-        np.concatenate([own[s.diverged[at]] for s, at, own in zip(surfaces, lines, x, strict=True)])
-    )
+    failed = np.unique(np.concatenate([own[s.diverged[at]] for s, at, own in zip(surfaces, lines, x, strict=True)]))
     if failed.size:
-        ax.plot(
-            failed, [0.97] * len(failed), "x", color=RED, transform=ax.get_xaxis_transform(), label="diverged"
-        )
+        ax.plot(failed, [0.97] * len(failed), "x", color=RED, transform=ax.get_xaxis_transform(), label="diverged")
     ax.autoscale_view()
     if high > low:
         ax.set_ylim(low - 0.05 * (high - low), high + 0.08 * (high - low))
@@ -126,9 +116,7 @@ def heat_map(figure: Any, surface: Surface, scoring: str, chosen: Sequence[int])
 
     ax, (*others, axis) = figure.subplots(), varying(surface.params)
     lines = surface.lines(axis)
-    by_loss = sorted(
-        lines, key=lambda name: (surface.best not in lines[name], surface.loss[lines[name]].min())
-    )
+    by_loss = sorted(lines, key=lambda name: (surface.best not in lines[name], surface.loss[lines[name]].min()))
     lines = {name: points for name, points in lines.items() if name in by_loss[:MOST_LINES]}
     loss = np.full((len(lines), max(map(len, lines.values()))), np.nan)
     cells = {int(point): (j, i) for i, points in enumerate(lines.values()) for j, point in enumerate(points)}
@@ -137,9 +125,9 @@ def heat_map(figure: Any, surface: Surface, scoring: str, chosen: Sequence[int])
     low, high = np.nanmin(loss), _ceiling(loss, scoring)
     image = ax.imshow(loss, cmap="viridis_r", vmin=low, vmax=high, aspect="auto", interpolation="none")
     extend = "max" if np.nanmax(loss) > high else "neither"
-    figure.colorbar(
-        image, ax=ax, label=loss_name(scoring), extend=extend, aspect=30, pad=0.02
-    ).outline.set_visible(False)
+    figure.colorbar(image, ax=ax, label=loss_name(scoring), extend=extend, aspect=30, pad=0.02).outline.set_visible(
+        False
+    )
     if loss.shape[1] <= _MOST_WRITTEN_CELLS and len(lines) <= _MOST_WRITTEN_CELLS and high < 1000:
         for i, j in np.argwhere(np.isfinite(loss)):
             ink = "white" if loss[i, j] > (low + high) / 2 else INK
@@ -152,9 +140,7 @@ def heat_map(figure: Any, surface: Surface, scoring: str, chosen: Sequence[int])
         ax.add_patch(Rectangle((j - 0.47, i - 0.47), 0.94, 0.94, fill=False, color=RED, linewidth=1.2))
     ax.plot([], [], "s", color=RED, markerfacecolor="none", label="chosen")
     rows = [[surface.params[point][axis] for point in points] for points in lines.values()]
-    ticks = np.arange(
-        0, loss.shape[1], -(-loss.shape[1] // 12) if loss.shape[1] <= 24 else loss.shape[1] // 6
-    )
+    ticks = np.arange(0, loss.shape[1], -(-loss.shape[1] // 12) if loss.shape[1] <= 24 else loss.shape[1] // 6)
     is_shared = all(list(map(_key, row)) == list(map(_key, rows[0])) for row in rows)
     texts = [f"{v:.3g}" if isinstance(v, float) else label(v, 14) for v in rows[0]]
     ax.set_xticks(ticks, [texts[j] if is_shared else str(j + 1) for j in ticks], fontsize=7.5, **PLAIN)
@@ -173,13 +159,9 @@ def count_fits(loss: np.ndarray, converged: np.ndarray, diverged: np.ndarray) ->
     return {name: marked.reshape(-1, marked.shape[-1]).sum(axis=0) for name, marked in ends.items()}
 
 
-def convergence(
-    figure: Any, counts: dict[str, np.ndarray], gap: np.ndarray | None, tol: float | None
-) -> None:
+def convergence(figure: Any, counts: dict[str, np.ndarray], gap: np.ndarray | None, tol: float | None) -> None:
     """How the fits at each point ended, unless all converged and there are gaps to show instead."""
-    counted = (
-        gap is None or sum(count.any() for count in counts.values()) > 1 or not counts["converged"].any()
-    )
+    counted = gap is None or sum(count.any() for count in counts.values()) > 1 or not counts["converged"].any()
     panels = figure.subplots(counted + (gap is not None), sharex=True, squeeze=False)[:, 0]
     below = np.zeros(len(counts["converged"]))
     edges = np.arange(len(below) + 1) + 0.5
@@ -187,9 +169,7 @@ def convergence(
     if counted:
         for (name, count), ink in zip(counts.items(), (BLUE, ORANGE, RED), strict=True):
             if count.any():
-                panels[0].stairs(
-                    below + count, edges, baseline=below, fill=True, color=ink, alpha=0.8, label=name
-                )
+                panels[0].stairs(below + count, edges, baseline=below, fill=True, color=ink, alpha=0.8, label=name)
             below = below + count
         panels[0].set_ylabel("fits")
         style.legend_above(panels[0])

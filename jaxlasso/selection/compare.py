@@ -34,27 +34,17 @@ class Comparison(display.Printable):
     best: the model with the best mean score, whether or not a test sets it apart.
     """
 
-    def __init__(
-        self, scores: dict[str, np.ndarray], cv: Any, lanes: Lanes, scoring: str, device: str
-    ) -> None:
+    def __init__(self, scores: dict[str, np.ndarray], cv: Any, lanes: Lanes, scoring: str, device: str) -> None:
         self.scores, self.scoring, self.device = scores, scoring, device
         self.summary = {name: {"mean": own.mean(), "sd": own.std(ddof=1)} for name, own in scores.items()}
-        self.best = (max if scoring in HIGHER_IS_BETTER else min)(
-            scores, key=lambda name: scores[name].mean()
-        )
+        self.best = (max if scoring in HIGHER_IS_BETTER else min)(scores, key=lambda name: scores[name].mean())
         pairs = list(itertools.combinations(scores, 2))
         differences = [_differences(scores[first], scores[second]) for first, second in pairs]
         self.tests: list[dict[str, Any]] = []
         for outcomes in zip(*(_tests(own, cv, lanes) for own in differences), strict=True):
             adjusted = paired.holm(np.array([outcome.p_value for outcome in outcomes]))
             self.tests += [
-                {
-                    "first": a,
-                    "second": b,
-                    "difference": own.mean(),
-                    **outcome._asdict(),
-                    "p_adjusted": p_value,
-                }
+                {"first": a, "second": b, "difference": own.mean(), **outcome._asdict(), "p_adjusted": p_value}
                 for (a, b), own, outcome, p_value in zip(pairs, differences, outcomes, adjusted, strict=True)
             ]
 
@@ -123,9 +113,7 @@ def compare(
         scoring = metrics[name].name
         if _tunes_itself(model):  # all of its tunings are then one set of lanes, and groups reach them
             own = (model._grid(), splits, model.cv, model.rule, None, groups, weight, model.random_state)
-            result = nested_cv(
-                model._untuned(), X, y, *own, scoring=model.scoring, offset=offset, device=device
-            )
+            result = nested_cv(model._untuned(), X, y, *own, scoring=model.scoring, offset=offset, device=device)
             scores[name] = result.scores[scoring]
         else:
             scores[name] = _scores(name, plain[name], tables[name], lanes, metrics[name])

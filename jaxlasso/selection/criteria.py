@@ -21,9 +21,7 @@ class Criterion:
     def penalty(self, k: np.ndarray, m: np.ndarray, p: np.ndarray) -> np.ndarray:
         raise NotImplementedError
 
-    def __call__(
-        self, family: str, deviance: np.ndarray, k: np.ndarray, m: np.ndarray, p: np.ndarray
-    ) -> np.ndarray:
+    def __call__(self, family: str, deviance: np.ndarray, k: np.ndarray, m: np.ndarray, p: np.ndarray) -> np.ndarray:
         fit = m * np.log(np.maximum(deviance / m, np.finfo(float).tiny)) if family == "gaussian" else deviance
         return np.where(k <= m / 2, fit + self.penalty(k, m, p), np.inf)
 
@@ -73,9 +71,7 @@ class EBIC(_WithGamma):
     def penalty(self, k: np.ndarray, m: np.ndarray, p: np.ndarray) -> np.ndarray:
         from scipy.special import gammaln
 
-        return np.asarray(
-            k * np.log(m) + 2 * self.gamma * (gammaln(p + 1) - gammaln(k + 1) - gammaln(p - k + 1))
-        )
+        return np.asarray(k * np.log(m) + 2 * self.gamma * (gammaln(p + 1) - gammaln(k + 1) - gammaln(p - k + 1)))
 
 
 @dataclass(frozen=True)

@@ -22,15 +22,12 @@ def table(columns: Mapping[str, Sequence[Any]]) -> str:
     texts = [[name, *map(cell, values)] for name, values in columns.items()]
     widths = [max(map(len, column)) for column in texts]
     return "\n".join(
-        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])])
-        for row in zip(*texts, strict=True)
+        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in zip(*texts, strict=True)
     )
 
 
 def settings(params: Mapping[str, Any]) -> str:
-    return (
-        ", ".join(f"{name}={cell(value)}" for name, value in params.items()) or "the model's own parameters"
-    )
+    return ", ".join(f"{name}={cell(value)}" for name, value in params.items()) or "the model's own parameters"
 
 
 def by_column(points: Sequence[Mapping[str, Any]]) -> dict[str, list[Any]]:
@@ -58,9 +55,7 @@ def effects_table(model: Any) -> str:
     used = [(name, value) for name, value in found[kind].items() if np.any(value)]
     rows = [("(intercept)", found.get("intercept"))] * (kind == "coef") + used[:_MOST_COEFFICIENTS]
     values = np.array([value for _, value in rows]).reshape(len(rows), -1 if rows else 1).T
-    heads = (
-        ["coefficient" if kind == "coef" else kind] if len(values) == 1 else list(map(str, model.classes_))
-    )
+    heads = ["coefficient" if kind == "coef" else kind] if len(values) == 1 else list(map(str, model.classes_))
     text = table({"feature": [name for name, _ in rows], **dict(zip(heads, values, strict=True))})
     more = f"; the first {_MOST_COEFFICIENTS} are shown" if len(used) > _MOST_COEFFICIENTS else ""
     return f"{text}\n{len(used)} of {len(found[kind])} features are used{more}."

@@ -17,10 +17,7 @@ from jaxlasso.engine import memory
 LARGEST = 1e150  # squares of larger values overflow
 MISSING_LEVEL = "(missing)"
 _MISSING_WORDS = ("", "NA", "?")
-_FEW_LEVELS, _IDENTIFIER_SHARE = (
-    10,
-    0.75,
-)  # text with more levels than both, the latter of its rows, names rows
+_FEW_LEVELS, _IDENTIFIER_SHARE = (10, 0.75)  # text with more levels than both, the latter of its rows, names rows
 
 
 def encode(
@@ -44,9 +41,7 @@ def encode(
         matrix = _dense(X)
         columns = Columns(matrix.shape[1])
     if known is not None and columns.count != known.count:
-        raise InputError(
-            f"X has {columns.count} features, but {owner} is expecting {known.count} features as input."
-        )
+        raise InputError(f"X has {columns.count} features, but {owner} is expecting {known.count} features as input.")
     return matrix, known or columns
 
 
@@ -173,9 +168,7 @@ def _encode_column(column: Any, name: str, known: Columns | None) -> tuple[np.nd
         levels = []
     memory.require(24 * len(codes) * len(levels), f"Encoding the {len(levels)} levels of {name!r}")
     position = {level: k for k, level in enumerate(levels)}
-    return np.array([position.get(label, -1) for label in labels])[codes, None] == np.arange(
-        len(levels)
-    ), levels
+    return np.array([position.get(label, -1) for label in labels])[codes, None] == np.arange(len(levels)), levels
 
 
 def _label(cell: Any) -> str:

@@ -36,9 +36,7 @@ class Foreign:
     @property
     def penalty_axes(self) -> dict[str, int]:
         known = {"alpha": 1, "C": -1, "n_components": -1}
-        return {
-            name: known[last] for name in self.get_params() if (last := name.rpartition("__")[2]) in known
-        }
+        return {name: known[last] for name in self.get_params() if (last := name.rpartition("__")[2]) in known}
 
     def get_params(self, deep: bool = True) -> Params:
         return dict(self.estimator.get_params(deep=deep))
@@ -62,11 +60,7 @@ class Foreign:
         for lane in track(range(lanes.size), lanes.size):
             y = data.y[lanes.response[lane]]
             estimator = self._fit(data, y, lanes.train[lane])
-            if (
-                metric is not None
-                and lanes.test is not None
-                and (rows := np.flatnonzero(lanes.test[lane])).size
-            ):
+            if metric is not None and lanes.test is not None and (rows := np.flatnonzero(lanes.test[lane])).size:
                 loss[lane] = metric(y[rows], _eta(estimator, data, rows), lanes.test[lane, rows])
             kept += [estimator] * keep
         status = np.full(loss.shape, Status.CONVERGED, np.int8)
@@ -84,9 +78,7 @@ class Foreign:
             elif takers:
                 options = dict.fromkeys(takers, weight[rows])
             else:
-                raise InputError(
-                    f"{type(self.estimator).__name__} takes no sample_weight, so weights must be whole."
-                )
+                raise InputError(f"{type(self.estimator).__name__} takes no sample_weight, so weights must be whole.")
         if data.groups is not None:
             options |= dict.fromkeys(_takers(self.estimator, "groups"), data.groups[rows])
         target = y[rows] if data.classes is None else data.classes[y[rows].astype(int)]

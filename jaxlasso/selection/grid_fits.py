@@ -69,9 +69,7 @@ class GridFits(display.Printable):
         shape = np.shape(first[attribute])[self._data.family == "binomial" :]
         values = np.empty((*self.converged.shape, *shape))
         for row_set, point in np.ndindex(self.converged.shape):
-            values[row_set, point] = np.reshape(
-                self._store.state(self._lanes[row_set], point)[attribute], shape
-            )
+            values[row_set, point] = np.reshape(self._store.state(self._lanes[row_set], point)[attribute], shape)
         return values
 
     def _table(self) -> dict[str, Any]:
@@ -102,20 +100,12 @@ class GridFits(display.Printable):
         shown = np.unique(np.linspace(0, self.converged.size - 1, 30).astype(int))
         return (
             f"{points} points on {row_sets} row sets, on {self.device}; {self.converged.sum()} fits converged and "
-            f"{self.diverged.sum()} diverged.\n"
-            + display.table({k: v[shown] for k, v in self._table().items()})
+            f"{self.diverged.sum()} diverged.\n" + display.table({k: v[shown] for k, v in self._table().items()})
         )
 
 
 def fit_grid(
-    model: Any,
-    X: Any,
-    y: Any,
-    grid: Any = None,
-    sample_weight: Any = None,
-    *,
-    offset: Any = None,
-    device: str = "auto",
+    model: Any, X: Any, y: Any, grid: Any = None, sample_weight: Any = None, *, offset: Any = None, device: str = "auto"
 ) -> Any:
     """Fit `model` at every point of `grid` on every row set. Returns `GridFits`, one per column of a matrix `y`.
 

@@ -28,9 +28,7 @@ def as_model(model: Any) -> Model:
     return Foreign(model)
 
 
-def check_data(
-    model: Model, X: Any, y: Any, offset: Any = None, device: str = "auto", groups: Any = None
-) -> Data:
+def check_data(model: Model, X: Any, y: Any, offset: Any = None, device: str = "auto", groups: Any = None) -> Data:
     """A matrix `y` holds one response in each column."""
     platform = resolve(device)
     matrix, columns = encode(X, lenient=hasattr(model, "estimator"))
@@ -74,9 +72,7 @@ def check_weight(sample_weight: Any, rows: int, *, row_sets: bool = False) -> np
     if weight.shape[-1] != rows or weight.ndim > 1 + row_sets or not weight.size:
         raise InputError(f"sample_weight has shape {weight.shape}, but X has {rows} rows.")
     if (weight < 0).any():
-        raise InputError(
-            f"sample_weight is negative in row {np.argwhere(weight < 0)[0, -1]} (counting from 0)."
-        )
+        raise InputError(f"sample_weight is negative in row {np.argwhere(weight < 0)[0, -1]} (counting from 0).")
     if not weight.any(axis=-1).all():
         which = f" in row set {weight.any(axis=-1).argmin()}" if weight.ndim == 2 else ""
         raise InputError(f"Every sample weight is zero{which}: at least one must be non-zero.")
@@ -105,9 +101,7 @@ def check_axes(model: Model, grid: Any) -> Axes | None:
             raise InputError(f"Unknown grid key {name!r}. The model's parameters are {', '.join(known)}.")
         if hasattr(values, "tolist"):
             values = values.tolist()
-        axes[name] = (
-            list(values) if isinstance(values, Iterable) and not isinstance(values, str) else [values]
-        )
+        axes[name] = list(values) if isinstance(values, Iterable) and not isinstance(values, str) else [values]
         if not axes[name]:
             raise InputError(f"The grid has no values for {name!r}.")
     model.check(axes)
@@ -153,12 +147,8 @@ def _numbers(values: np.ndarray, name: str) -> np.ndarray:
     numbers = values.astype(np.float64)
     if (bad := ~(np.abs(numbers) <= LARGEST)).any():
         value = numbers[bad][0]
-        what = (
-            "NaN" if np.isnan(value) else "infinity" if np.isinf(value) else f"{value:g}, past ±{LARGEST:g},"
-        )
-        raise InputError(
-            f"{name} contains {what} in row {np.argwhere(np.atleast_1d(bad))[0, axis]} (counting from 0)."
-        )
+        what = "NaN" if np.isnan(value) else "infinity" if np.isinf(value) else f"{value:g}, past ±{LARGEST:g},"
+        raise InputError(f"{name} contains {what} in row {np.argwhere(np.atleast_1d(bad))[0, axis]} (counting from 0).")
     return numbers
 
 

@@ -68,9 +68,7 @@ def plan_folds(
 
     def task(rows: np.ndarray, response: int, tuned: bool = True) -> Task:
         wanted = tuned and inner is not None
-        return Task(
-            rows, response, make_splits(inner, "inner", data, response, rows, groups, seed) if wanted else []
-        )
+        return Task(rows, response, make_splits(inner, "inner", data, response, rows, groups, seed) if wanted else [])
 
     plans: list[Plan] = []
     for response in range(len(data.y)):

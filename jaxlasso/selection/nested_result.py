@@ -156,9 +156,7 @@ class NestedResult(display.Printable):
         """Whether the pooled loss is under that of each fold's training mean, and of the tested rows' own mean."""
         loss = Metric.named(self.family, None).name
         own_mean = _null_eta(self._found.data, self.y, self.sample_weight, self._tested, self._tested)
-        return self.pooled[loss] < (1 - 1e-9) * min(
-            self.baseline[loss], self._score(self._tested, own_mean)[loss]
-        )
+        return self.pooled[loss] < (1 - 1e-9) * min(self.baseline[loss], self._score(self._tested, own_mean)[loss])
 
     @cached_property
     def notes(self) -> list[str]:
@@ -169,9 +167,7 @@ class NestedResult(display.Printable):
         )
 
     def _tuning(self, i: int) -> Tuning:
-        return Tuning(
-            self._found, self._tasks[i], int(self._best[i]), self._refits[i], self._rule, self._metric
-        )
+        return Tuning(self._found, self._tasks[i], int(self._best[i]), self._refits[i], self._rule, self._metric)
 
     def _score(self, rows: np.ndarray, eta: np.ndarray) -> dict[str, float]:
         y, weight = self.y[rows], self.sample_weight[rows]
@@ -188,9 +184,7 @@ class NestedResult(display.Printable):
         }
 
     def headline(self) -> dict[str, Any]:
-        return {
-            name: self.pooled[name] for name in _HEADLINE.get(self.family, ("auc", "accuracy", "deviance"))
-        }
+        return {name: self.pooled[name] for name in _HEADLINE.get(self.family, ("auc", "accuracy", "deviance"))}
 
     def to_frame(self) -> Any:
         """One row for each outer fold."""
@@ -227,9 +221,7 @@ class NestedResult(display.Printable):
         return "\n\n".join(filter(None, [*parts, "\n".join(f"Note: {note}" for note in self.notes)]))
 
 
-def _null_eta(
-    data: Data, y: np.ndarray, weight: np.ndarray, train: np.ndarray, test: np.ndarray
-) -> np.ndarray:
+def _null_eta(data: Data, y: np.ndarray, weight: np.ndarray, train: np.ndarray, test: np.ndarray) -> np.ndarray:
     """The linear predictor on the test rows of a model with an intercept alone."""
     offset = np.zeros(len(y)) if data.offset is None else data.offset
     y, weight = y[train], weight[train] / weight[train].sum()

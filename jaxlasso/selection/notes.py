@@ -16,9 +16,7 @@ from jaxlasso.selection.search import Refit, Search
 def check_outcome(found: Search, refits: list[Refit]) -> None:
     """Refuse a diverged refit, and warn if a fit that missed its tolerance took part in a choice."""
     if any(refit.status == Status.DIVERGED for refit in refits):
-        raise InputError(
-            "The chosen point has no finite solution on all training rows. Use stronger penalties."
-        )
+        raise InputError("The chosen point has no finite solution on all training rows. Use stronger penalties.")
     warn_unfinished(found.model, found.status, refits)
 
 
@@ -29,9 +27,7 @@ def warn_unfinished(model: Model, status: np.ndarray, refits: list[Refit]) -> No
 
 def describe_choices(found: Search, tasks: np.ndarray, best: np.ndarray, refits: list[Refit]) -> list[str]:
     notes = []
-    diverged = ((found.status[tasks] == Status.DIVERGED).any(axis=1) | found.refit_diverged[tasks]).any(
-        axis=0
-    )
+    diverged = ((found.status[tasks] == Status.DIVERGED).any(axis=1) | found.refit_diverged[tasks]).any(axis=0)
     if diverged.any():
         notes.append(
             f"{diverged.sum()} of {len(diverged)} grid points diverged{_common_values(found, tasks[0], diverged)} "

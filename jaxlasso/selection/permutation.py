@@ -55,9 +55,7 @@ class PermutationTest(display.Printable):
         return pd.DataFrame({"permutation": np.arange(self.permutations + 1), **scores})
 
     def to_dict(self) -> dict[str, Any]:
-        return self._export(
-            "device scoring score p_value permutations exchanged null_scores observed p_values"
-        )
+        return self._export("device scoring score p_value permutations exchanged null_scores observed p_values")
 
     def __str__(self) -> str:
         low, median, high = np.quantile(list(self.null.values()), [0.05, 0.5, 0.95], axis=1)
@@ -98,9 +96,7 @@ def permutation_test(
     model, rule, outer = as_model(model), check_rule(rule), reusable(outer)
     inner = None if isinstance(rule, Criterion) else reusable(inner)
     if not isinstance(permutations, Integral) or not 1 <= permutations <= _MOST_PERMUTATIONS:
-        raise InputError(
-            f"permutations must be an integer from 1 to {_MOST_PERMUTATIONS:,}, not {permutations!r}."
-        )
+        raise InputError(f"permutations must be an integer from 1 to {_MOST_PERMUTATIONS:,}, not {permutations!r}.")
     axes = check_axes(model, grid)
     data = check_data(model, X, y, offset, device, groups)
     n, metric = len(data.X), Metric.named(data.family, scoring)

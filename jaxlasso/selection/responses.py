@@ -26,11 +26,7 @@ class PerResponse(display.Printable, Sequence[R]):
         return len(self.results)
 
     def __getitem__(self, key: Any) -> Any:
-        return (
-            dict(zip(self.names, self.results, strict=True))[key]
-            if isinstance(key, str)
-            else self.results[key]
-        )
+        return dict(zip(self.names, self.results, strict=True))[key] if isinstance(key, str) else self.results[key]
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or name == "results":
@@ -47,9 +43,7 @@ class PerResponse(display.Printable, Sequence[R]):
         return {"names": self.names, "results": [result.to_dict() for result in self]}
 
     def __str__(self) -> str:
-        return display.table(
-            {"response": self.names, **display.by_column([result.headline() for result in self])}
-        )
+        return display.table({"response": self.names, **display.by_column([result.headline() for result in self])})
 
 
 def per_response(results: list[R], y: Any) -> Any:

@@ -32,9 +32,7 @@ def least(values: np.ndarray) -> np.ndarray:
     return np.asarray((values <= lowest + _TIE * np.abs(lowest)).argmax(axis=-1))
 
 
-def one_standard_error(
-    mean: np.ndarray, error: np.ndarray, grid: Grid, penalty_axes: dict[str, int]
-) -> np.ndarray:
+def one_standard_error(mean: np.ndarray, error: np.ndarray, grid: Grid, penalty_axes: dict[str, int]) -> np.ndarray:
     """From the best point, along the penalty axis alone, the simplest point within one standard error of it."""
     best = least(mean)
     axis = next((name for name in penalty_axes if name in grid.shape), None)

@@ -93,9 +93,7 @@ class Search:
         """Say why, if one of these tasks has no point that can be chosen."""
         for task in tasks[~np.isfinite(self.mean_and_error[0][tasks]).any(axis=1)]:
             if (self.status[task] == Status.DIVERGED).any() or self.refit_diverged[task].any():
-                raise InputError(
-                    "Every point of the grid diverged, in a fold or in the refit." + self.why_diverged()
-                )
+                raise InputError("Every point of the grid diverged, in a fold or in the refit." + self.why_diverged())
             if np.isnan(self.measures["loss"][task]).all():
                 raise InputError(
                     "The scoring is undefined in every validation fold. Use larger folds or another scoring."
@@ -117,17 +115,9 @@ class Search:
 
 
 def search(
-    model: Model,
-    data: Data,
-    weight: np.ndarray,
-    tasks: list[Task],
-    axes: Axes | None,
-    rule: Rule,
-    metric: Metric,
+    model: Model, data: Data, weight: np.ndarray, tasks: list[Task], axes: Axes | None, rule: Rule, metric: Metric
 ) -> Search:
-    row_sets = Lanes(
-        as_weights([task.rows for task in tasks], weight), np.array([task.response for task in tasks])
-    )
+    row_sets = Lanes(as_weights([task.rows for task in tasks], weight), np.array([task.response for task in tasks]))
     _require_weight(row_sets.train)
     deep = model.make_grid(data, row_sets, axes)
     grid, shown = deep.to_depth(0)
@@ -184,9 +174,7 @@ def _by_folds(
     owner = np.repeat(np.arange(len(tasks)), counts + along)
     train, test = (as_weights(list(side), weight) for side in zip(*splits, strict=True))
     _require_weight(train)
-    fits = solve(
-        model, data, Lanes(train, row_sets.response[owner], test), grid.take(owner), metric, keep=along
-    )
+    fits = solve(model, data, Lanes(train, row_sets.response[owner], test), grid.take(owner), metric, keep=along)
     fold = np.arange(counts.max())
     lane = np.minimum(first[:, None] + fold, len(owner) - 1)
     status = np.where((fold < counts[:, None])[:, :, None], fits.status[lane], np.int8(Status.ABSENT))
@@ -197,15 +185,11 @@ def _by_folds(
 
 def _by_criterion(model: Model, data: Data, row_sets: Lanes, grid: Grid, criterion: Criterion) -> Search:
     if not model.has_criteria:
-        raise InputError(
-            f"{criterion} does not apply to this model, which has no count of slopes. Use min or 1se."
-        )
+        raise InputError(f"{criterion} does not apply to this model, which has no count of slopes. Use min or 1se.")
     check_sample_size(row_sets.train, str(criterion))
     fits = solve(model, data, row_sets, grid, None, keep=True)
     m, p = row_sets.train.sum(axis=1, keepdims=True), data.width(row_sets.train)[:, None]
     value = criterion(data.family, fits.measures["deviance"], fits.measures["size"], m, p)
     measures = {**fits.measures, "loss": np.where(grid.present, value, np.nan)}
     one_fold = {name: values[:, None] for name, values in measures.items()}
-    return Search(
-        model, data, row_sets, grid, fits.status[:, None], one_fold, (fits, np.arange(row_sets.size))
-    )
+    return Search(model, data, row_sets, grid, fits.status[:, None], one_fold, (fits, np.arange(row_sets.size)))

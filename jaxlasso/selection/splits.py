@@ -26,9 +26,7 @@ def make_splits(
     y = data.y[response, rows]
     if isinstance(scheme, Integral):
         strata = None if data.classes is None else y
-        pairs = shuffled_splits(
-            int(scheme), name, len(rows), strata, with_copies(labels, data, rows), check_seed(seed)
-        )
+        pairs = shuffled_splits(int(scheme), name, len(rows), strata, with_copies(labels, data, rows), check_seed(seed))
         return [(rows[train], rows[test]) for train, test in pairs]
     if hasattr(scheme, "split") and not isinstance(scheme, str):
         # A splitter that only counts rows must not cost a copy of the table.
@@ -45,9 +43,7 @@ def make_splits(
     elif isinstance(scheme, Iterable) and not isinstance(scheme, str):
         given = list(scheme)
     else:
-        raise InputError(
-            f"{name} must be a number of folds, a splitter or a list of index pairs, not {scheme!r}."
-        )
+        raise InputError(f"{name} must be a number of folds, a splitter or a list of index pairs, not {scheme!r}.")
     if not given:
         raise InputError(f"{name} gives no splits.")
     return [_checked(pair, f"{name} split {i}", rows, groups) for i, pair in enumerate(given, 1)]
@@ -82,9 +78,7 @@ def shuffled_splits(
     if folds < 2:
         raise InputError(f"{name} must be at least 2 folds, not {folds}.")
     if folds > n:
-        raise InputError(
-            f"{name} asks for {folds} folds, but there are only {n} rows to split (n_samples={n})."
-        )
+        raise InputError(f"{name} asks for {folds} folds, but there are only {n} rows to split (n_samples={n}).")
     if groups is not None and folds > (count := len(np.unique(groups))):
         raise InputError(
             f"{name} asks for {folds} folds, but the rows to split form only {count} groups "

@@ -65,8 +65,7 @@ class StabilitySelection(display.Printable):
 
     def to_dict(self) -> dict[str, Any]:
         return self._export(
-            "device pairs threshold size mean_size candidates false_selections selected "
-            "feature_names frequency"
+            "device pairs threshold size mean_size candidates false_selections selected feature_names frequency"
         )
 
     def __str__(self) -> str:

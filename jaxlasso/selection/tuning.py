@@ -60,9 +60,7 @@ class Tuning(display.Printable):
 
     @cached_property
     def notes(self) -> list[str]:
-        return notes.describe_choices(
-            self._found, np.array([self._task]), np.array([self.best_index]), [self._refit]
-        )
+        return notes.describe_choices(self._found, np.array([self._task]), np.array([self.best_index]), [self._refit])
 
     def under(self, rule: str) -> Tuning:
         """The same losses under "min" or "1se", at the cost of one refit."""
@@ -139,11 +137,7 @@ def tune(
         if tasks and data.classes is None:
             folds = tasks[0].folds
         else:
-            folds = (
-                []
-                if isinstance(rule, Criterion)
-                else make_splits(cv, "cv", data, response, rows, groups, seed)
-            )
+            folds = [] if isinstance(rule, Criterion) else make_splits(cv, "cv", data, response, rows, groups, seed)
         tasks.append(Task(rows, response, folds))
     found = search(model, data, weight, tasks, axes, rule, metric)
     each = np.arange(len(tasks))

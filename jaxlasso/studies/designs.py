@@ -92,9 +92,7 @@ class Design:
         if np.ndim(given) != 1 or not all(map(ranges.number("", lambda _: True).holds, given)):
             raise InputError(f"coef must be a list of finite numbers, not {given!r}.")
         if len(given) > p:
-            raise InputError(
-                f"The design has {len(given)} coefficients, so p must be at least that, not {p}."
-            )
+            raise InputError(f"The design has {len(given)} coefficients, so p must be at least that, not {p}.")
         return np.asarray(given, float)
 
 

@@ -78,9 +78,7 @@ class LaxgbStudy(display.Printable):
         return pd.DataFrame(self.comparison)
 
     def to_dict(self) -> dict[str, Any]:
-        return self._export(
-            "rows columns seed device subsets features curves comparison train_rmse test_rmse leak"
-        )
+        return self._export("rows columns seed device subsets features curves comparison train_rmse test_rmse leak")
 
     def __str__(self) -> str:
         honest = {name: rmse.mean() for name, rmse in self.test_rmse.items() if name != PUBLISHED}
@@ -121,9 +119,7 @@ class _Bench:
         return KFold(INNER, shuffle=True, random_state=self.seed)
 
     def _masks(self) -> np.ndarray:
-        return np.array(
-            [as_weights(list(side), np.ones(len(self.y))) for side in zip(*self.splits, strict=True)]
-        )
+        return np.array([as_weights(list(side), np.ones(len(self.y))) for side in zip(*self.splits, strict=True)])
 
     def rmse(self, predictions: np.ndarray) -> np.ndarray:
         """From each split's predictions of every row: (splits, ..., rows)."""
@@ -155,9 +151,7 @@ def laxgb_study(X: Any, y: Any, *, splits: int = 10, seed: int = 0, device: str 
     data = check_data(recipe, X, as_vector(y), device=device)
     X, (n, p) = data.X, data.X.shape
     if n < LEAST_ROWS:
-        raise InputError(
-            f"The study needs at least {LEAST_ROWS} rows to split and tune, and the table has {n}."
-        )
+        raise InputError(f"The study needs at least {LEAST_ROWS} rows to split and tune, and the table has {n}.")
     if not isinstance(splits, int | np.integer) or splits < 2:
         raise InputError(f"splits must be an integer, 2 or more, not {splits!r}.")
     random, size = np.random.default_rng(check_seed(seed)), round(TRAINING_SHARE * n)
@@ -170,8 +164,7 @@ def laxgb_study(X: Any, y: Any, *, splits: int = 10, seed: int = 0, device: str 
     best = int(errors[1].mean(axis=0).argmin())
     chosen = list(list(subsets)[best])
     curves = {
-        name: {name: values} | _means(bench.trees(X[:, chosen], {name: values}))
-        for name, values in CURVES.items()
+        name: {name: values} | _means(bench.trees(X[:, chosen], {name: values})) for name, values in CURVES.items()
     }
     methods = {
         "training mean": bench.rmse(np.array([[bench.y[train].mean()] for train, _ in bench.splits])),
@@ -219,9 +212,7 @@ def _from_scikit_learn(X: np.ndarray, bench: _Bench) -> dict[str, np.ndarray]:
 
     pls = Pipeline([("fill", SimpleImputer(keep_empty_features=True)), ("pls", PLSRegression())])
     # PLS breaks down with more components than a fold has independent columns.
-    folds = (
-        pls[0].fit_transform(X[rows[own]]) for rows, _ in bench.splits for own, _ in bench.inner.split(rows)
-    )
+    folds = (pls[0].fit_transform(X[rows[own]]) for rows, _ in bench.splits for own, _ in bench.inner.split(rows))
     most = min(15, *(np.linalg.matrix_rank(scale(fold - fold[0])) for fold in folds))
     if most == 0:
         raise InputError("In one of the study's folds no feature varies, so there is nothing to compare.")

@@ -68,9 +68,7 @@ class ProstateStudy(display.Printable):
 
     @property
     def summary(self) -> dict[str, dict[str, float]]:
-        return {
-            name: {"mean": float(s.mean()), "sd": float(s.std())} for name, s in self.result.scores.items()
-        }
+        return {name: {"mean": float(s.mean()), "sd": float(s.std())} for name, s in self.result.scores.items()}
 
     def _table(self) -> dict[str, Any]:
         return {

@@ -113,9 +113,7 @@ class Replicates(NamedTuple):
             screened.append(_Screened(sample.X.T[used], sample.y, kept[:, used], truth))
         return screened
 
-    def _fit(
-        self, group: list[_Screened], stack: np.ndarray, train: np.ndarray, test: np.ndarray
-    ) -> tuple[Any, Any]:
+    def _fit(self, group: list[_Screened], stack: np.ndarray, train: np.ndarray, test: np.ndarray) -> tuple[Any, Any]:
         """`adaptive.Paths` as (replicates, lanes, points), and the slopes of each replicate's first lane."""
         most, each = max(one.kept.sum(axis=1).max() for one in group), len(_ROW_SET)
         y, columns, filled = pad(np.array([one.y for one in group]), _LARGEST_GROUP, axis=0), [], 0

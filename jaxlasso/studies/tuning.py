@@ -72,17 +72,13 @@ class TuningStudy(display.Printable):
         return pd.DataFrame(self.summary)
 
     def to_dict(self) -> dict[str, Any]:
-        return self._export(
-            "device seed p replicates selectors summary emse true_selections false_selections notes"
-        )
+        return self._export("device seed p replicates selectors summary emse true_selections false_selections notes")
 
     def __str__(self) -> str:
         parts = [f"Tuning study: {self.replicates} replicates, seed {self.seed}, on {self.device}"]
         for p, own in itertools.groupby(self.summary, lambda entry: entry["p"]):
             figures = display.by_column(list(own))
-            text = {
-                name: [f"{v:.2f}".replace("nan", "-") for v in figures[name]] for name in list(figures)[2:]
-            }
+            text = {name: [f"{v:.2f}".replace("nan", "-") for v in figures[name]] for name in list(figures)[2:]}
             columns = {
                 f"p = {p}": figures["selector"],
                 "mean EMSE": text["emse"],

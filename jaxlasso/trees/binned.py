@@ -58,12 +58,7 @@ def cut(table: Table, weight: Float[Array, " rows"]) -> Bins:
 
 
 def grow(
-    values: Float[Array, "columns rows"],
-    bins: Bins,
-    sample: Sample,
-    settings: Settings,
-    depth: int,
-    missing: bool,
+    values: Float[Array, "columns rows"], bins: Bins, sample: Sample, settings: Settings, depth: int, missing: bool
 ) -> tuple[Splits, Int[Array, " rows"]]:
     """Grow one tree. Returns its splits and the leaf of every row of the table."""
     node, tree = jnp.ones(len(sample.rows), jnp.int32), growth.no_splits(depth)
@@ -98,9 +93,7 @@ def _histogram(
         row = lax.dynamic_slice_in_dim(order, number * chunk, chunk)
         real = number * chunk + jnp.arange(chunk) < count[-1]
         g, h = (stored(jnp.where(real, take(part, row), 0.0))[:, None] for part in derivatives)
-        first = (
-            stored(take(slot, row))[:, None] * columns + jnp.arange(columns, dtype=jnp.int32)[None]
-        ) * BINS
+        first = (stored(take(slot, row))[:, None] * columns + jnp.arange(columns, dtype=jnp.int32)[None]) * BINS
         cell = stored(2 * (first + take(bins.of_row, row).astype(jnp.int32))).ravel()
         pairs = stored(jnp.where(np.arange(2 * columns)[None] % 2 == 0, g, h)).reshape(-1, 2)
         # One scatter of (g, h) pairs costs little more than one of either.
@@ -112,11 +105,7 @@ def _histogram(
 
 
 def _children(
-    bins: Bins,
-    derivatives: Sums,
-    node: Int[Array, " rows"],
-    parents: Sums,
-    right_lighter: Bool[Array, " nodes"],
+    bins: Bins, derivatives: Sums, node: Int[Array, " rows"], parents: Sums, right_lighter: Bool[Array, " nodes"]
 ) -> Sums:
     """The running sums of a level, given those of the level above."""
     count = len(parents.g)
@@ -131,12 +120,7 @@ def _children(
 
 
 def _search(
-    bins: Bins,
-    left: Sums,
-    scale: Float[Array, ""],
-    sample: Sample,
-    settings: Settings,
-    missing: bool,
+    bins: Bins, left: Sums, scale: Float[Array, ""], sample: Sample, settings: Settings, missing: bool
 ) -> tuple[Splits, Bool[Array, " nodes"]]:
     """The best split of every node of a level, and whether its left child is the heavier.
 

@@ -68,9 +68,7 @@ def boost(table: Table, lane: Lane, *, plan: Plan) -> Boosted:
         def one_tree(unit: Sums) -> tuple[Tree, Array]:
             g, h = (jnp.where(rows, lane.weight * part, 0.0) for part in unit)
             # The floor keeps one confidently wrong row from making every gain look like a tie.
-            sample = Sample(
-                Sums(g, h), jnp.where(rows, g * unit.g / jnp.maximum(unit.h, 1e-4), 0), rows, columns
-            )
+            sample = Sample(Sums(g, h), jnp.where(rows, g * unit.g / jnp.maximum(unit.h, 1e-4), 0), rows, columns)
             if bins is None:
                 uniform = plan.loss == "squared" and not plan.weighted
                 grown = exact.grow(ordered, sample, settings, plan.depth, uniform, plan.missing)

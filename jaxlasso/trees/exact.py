@@ -109,16 +109,11 @@ def _left_sums(
     """
     weight = jnp.where(total.h > 0, total.h, 1.0)
     mean, spread = total.g / weight, jnp.sqrt(scale) * jnp.sqrt(weight)
-    centred = (derivatives.g - derivatives.h * take(mean, node)) / take(
-        jnp.where(spread > 0, spread, 1), node
-    )
+    centred = (derivatives.g - derivatives.h * take(mean, node)) / take(jnp.where(spread > 0, spread, 1), node)
     share = derivatives.h / take(weight, node)
     centred, share = stored(centred), stored(share)
     ends = (at != jnp.append(at[1:], 0)) & (at > 0)
-    h = (
-        prefix_sum(take(share, row[:1] if uniform else row) - ends[None].astype(float))
-        * take(total.h, at)[None]
-    )
+    h = prefix_sum(take(share, row[:1] if uniform else row) - ends[None].astype(float)) * take(total.h, at)[None]
     return Sums(prefix_sum(take(centred, row)) * take(spread, at)[None] + h * take(mean, at)[None], h)
 
 

@@ -67,9 +67,7 @@ def prefix_sum(terms: Float[Array, "columns rows"]) -> Float[Array, "columns row
     """Running sums along each column, as products with small triangles: several times `cumsum`'s speed."""
     columns, rows = terms.shape
     if columns * rows * rows < _SMALL_PRODUCT:
-        return jnp.where(np.tri(rows, dtype=bool).T[:, None], terms.T[:, :, None], 0).sum(
-            axis=0, dtype=terms.dtype
-        )
+        return jnp.where(np.tri(rows, dtype=bool).T[:, None], terms.T[:, :, None], 0).sum(axis=0, dtype=terms.dtype)
     if rows <= 3 * BLOCK:
         return jnp.matmul(terms, np.tri(rows, dtype=terms.dtype).T, precision=lax.Precision.HIGHEST)
     blocks = -(-rows // BLOCK)
@@ -90,6 +88,6 @@ def partition(keys: Int[Array, "columns kept"], behind: Bool[Array, " rows"]) ->
     target = jnp.where(moved > 0, kept - 1 - count[:, -1:] + count, position - count)
     target += kept * lax.broadcasted_iota(jnp.int32, keys.shape, 0)
     flat = jnp.zeros(columns * kept, keys.dtype).at[stored(target).ravel()]
-    return flat.set(
-        keys.ravel(), mode="promise_in_bounds", unique_indices=True, wrap_negative_indices=False
-    ).reshape(keys.shape)
+    return flat.set(keys.ravel(), mode="promise_in_bounds", unique_indices=True, wrap_negative_indices=False).reshape(
+        keys.shape
+    )

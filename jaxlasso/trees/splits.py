@@ -73,9 +73,7 @@ def left_is_heavier(h_left: Array, h: Array) -> Array:
 
 def sends_missing_left(left: Sums, missing: Sums, node: Sums, scale: Array, settings: Settings) -> Array:
     """The side with the greater gain. A node that saw no missing value sends them to its heavier child."""
-    better = children_score(with_missing(left, missing), node, settings) - children_score(
-        left, node, settings
-    )
+    better = children_score(with_missing(left, missing), node, settings) - children_score(left, node, settings)
     seen = missing.h > ROUNDING * node.h
     return jnp.where(seen, better > TIE * scale, left_is_heavier(left.h, node.h))
 

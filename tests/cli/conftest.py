@@ -42,9 +42,7 @@ def lab(tmp_path):
     rng = np.random.default_rng(0)
     frame = pd.DataFrame(rng.normal(size=(48, 4)).round(3), columns=["a", "b", "[bold]c[/x]", "=1+1"])
     frame["site"] = ["Bern", "Zürich", "Genève"] * 16
-    frame["y"] = (
-        2 * frame["a"] + frame["[bold]c[/x]"] + (frame["site"] == "Bern") + rng.normal(size=48)
-    ).round(3)
+    frame["y"] = (2 * frame["a"] + frame["[bold]c[/x]"] + (frame["site"] == "Bern") + rng.normal(size=48)).round(3)
     frame.loc[3, "b"] = np.nan
     frame.insert(0, "sample", [f"S{i:02}" for i in range(48)])
     frame.to_csv(tmp_path / "lab.csv", index=False)

@@ -88,9 +88,7 @@ def test_a_target_of_labels_is_classified(run, lab):
 def test_out_writes_a_report_and_never_overwrites_unasked(run, lab):
     found = run(f"{CV} --json --out results").json
     assert json.loads(Path("results/result.json").read_text()) == found
-    assert (
-        json.loads(Path("results/run.json").read_text())["command"] == f"jaxlasso {CV} --json --out results"
-    )
+    assert json.loads(Path("results/run.json").read_text())["command"] == f"jaxlasso {CV} --json --out results"
     predicted = run("predict results/model.jlm lab.csv --json").json["predictions"]
     np.testing.assert_allclose(predicted, expected(lab).final_model.predict(lab), atol=1e-9)
     again = run(f"{CV} --out results")

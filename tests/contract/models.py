@@ -38,13 +38,9 @@ CASES = {
     "subgradient": Case(lambda: jl.SubgradientLasso(max_iter=200)),
     "subgradient-wide": Case(lambda: jl.SubgradientLasso(max_iter=50, init="normal"), columns=60),
     "lasso": Case(lambda: jl.Lasso()),
-    "lasso-working-set": Case(
-        lambda: jl.Lasso(missing="mean"), {"alpha": ALPHAS}, columns=2800, missing=True
-    ),
+    "lasso-working-set": Case(lambda: jl.Lasso(missing="mean"), {"alpha": ALPHAS}, columns=2800, missing=True),
     "lasso-cd": Case(lambda: jl.Lasso(solver="cd", tol=1e-10), {"alpha": ALPHAS}),
-    "elastic-net": Case(
-        lambda: jl.ElasticNet(tol=1e-10, missing="mean"), {"l1_ratio": [0.3, 0.9]}, missing=True
-    ),
+    "elastic-net": Case(lambda: jl.ElasticNet(tol=1e-10, missing="mean"), {"l1_ratio": [0.3, 0.9]}, missing=True),
     "elastic-net-wide": Case(lambda: jl.ElasticNet(l1_ratio=0.2, tol=1e-10), {"alpha": ALPHAS}, columns=120),
     "ridge": Case(lambda: jl.Ridge()),
     "logistic": Case(lambda: jl.LogisticNet(tol=1e-10)),
@@ -54,9 +50,7 @@ CASES = {
         columns=300,
         missing=True,
     ),
-    "adaptive-isis": Case(
-        lambda: jl.AdaptiveElasticNet(screen=jl.ISIS(), missing="mean"), columns=60, missing=True
-    ),
+    "adaptive-isis": Case(lambda: jl.AdaptiveElasticNet(screen=jl.ISIS(), missing="mean"), columns=60, missing=True),
     "adaptive-wide": Case(lambda: jl.AdaptiveElasticNet(l2=0.01), {"alpha_ratio": ALPHAS}, columns=60),
     "scad": Case(lambda: jl.SCAD(), {"alpha": ALPHAS}),
     "mcp-sis": Case(lambda: jl.MCP(screen=jl.SIS(7)), {"alpha": ALPHAS}, columns=60),

@@ -2,7 +2,6 @@
 
 import pickle
 import re
-import re
 
 import jax
 import numpy as np

@@ -11,9 +11,7 @@ print(round(jaxlasso.Ridge(1.0).fit([[1.0], [3.0]], [1.0, 5.0]).coef_[0], 9), su
 
 
 def fit(*folder):
-    done = subprocess.run(
-        [sys.executable, "-c", PROGRAM, *folder], capture_output=True, text=True, check=True
-    )
+    done = subprocess.run([sys.executable, "-c", PROGRAM, *folder], capture_output=True, text=True, check=True)
     assert not done.stderr
     return done.stdout.split()
 

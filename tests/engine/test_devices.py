@@ -106,9 +106,7 @@ def test_batches_take_half_of_the_free_memory(card):
 
 def test_the_fullest_card_sets_the_budget(monkeypatch):
     stats = [{"bytes_limit": 1000, "bytes_in_use": used} for used in (100, 600)]
-    monkeypatch.setattr(
-        memory, "local_devices", lambda _: [SimpleNamespace(memory_stats=s.copy) for s in stats]
-    )
+    monkeypatch.setattr(memory, "local_devices", lambda _: [SimpleNamespace(memory_stats=s.copy) for s in stats])
     assert memory.budget("cuda") == 200
 
 
@@ -151,9 +149,7 @@ def test_other_errors_of_the_device_are_not_retried(card):
 
 def test_cuda_without_a_card_is_refused_and_auto_takes_the_cpu(monkeypatch):
     real = devices.local_devices
-    monkeypatch.setattr(
-        devices, "local_devices", lambda platform: real(platform) if platform == "cpu" else ()
-    )
+    monkeypatch.setattr(devices, "local_devices", lambda platform: real(platform) if platform == "cpu" else ())
     X, y = CASES["lasso"].data()
     with pytest.raises(jl.InputError, match="finds no CUDA device"):
         jl.nested_cv(jl.Lasso(), X, y, device="cuda")

@@ -21,16 +21,12 @@ def scaled(shared, lane):
 @pytest.mark.parametrize("count", [1, 5, 67])
 def test_lanes_come_back_in_order_in_float64(count, lockstep):
     lanes = np.arange(count) + 1e-12
-    assert_array_equal(
-        run(scaled, np.ones(2), lanes, device="cpu", lane_bytes=8, lockstep=lockstep)[:, 1], lanes
-    )
+    assert_array_equal(run(scaled, np.ones(2), lanes, device="cpu", lane_bytes=8, lockstep=lockstep)[:, 1], lanes)
 
 
 def test_a_small_budget_makes_small_batches():
     with jl.settings(memory=5000, threads=2):
-        sizes = run(
-            scaled, np.ones(2), np.ones(11), device="cpu", lane_bytes=1000, finish=lambda out, _: len(out)
-        )
+        sizes = run(scaled, np.ones(2), np.ones(11), device="cpu", lane_bytes=1000, finish=lambda out, _: len(out))
     assert sum(sizes) == 11
     assert max(sizes) == 2  # in each of two threads
 

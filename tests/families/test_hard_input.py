@@ -42,9 +42,7 @@ def test_rows_that_lack_a_class_or_any_count_give_a_finite_model(family):
     fits = jl.fit_grid(model, X, y, ALPHAS, sample_weight=[weight, np.ones(ROWS)])
     lacking = fits.predict(X)[0]
     assert fits.converged.all()
-    assert_allclose(
-        (lacking[..., 1] if family == "multinomial" else lacking)[:, weight > 0].mean(), 1e-6, 1e-3
-    )
+    assert_allclose((lacking[..., 1] if family == "multinomial" else lacking)[:, weight > 0].mean(), 1e-6, 1e-3)
     if family == "multinomial":
         assert not fits.coef[0, :, 1].any()
 

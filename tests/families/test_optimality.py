@@ -92,9 +92,7 @@ def test_the_grid_starts_at_the_least_alpha_that_selects_nothing(family):
     for factor in (np.ones(7), np.r_[0, np.ones(6)]):
         model = FAMILIES[family](penalty_factor=factor)
         top = jl.fit_grid(model, X, y, offset=offset).params[0]["alpha"]
-        above, below = jl.fit_grid(model, X, y, {"alpha": [1.0001 * top, 0.9999 * top]}, offset=offset).coef[
-            0
-        ]
+        above, below = jl.fit_grid(model, X, y, {"alpha": [1.0001 * top, 0.9999 * top]}, offset=offset).coef[0]
         assert not (above * factor).any()
         assert (below * factor).any()
 

@@ -53,9 +53,7 @@ def test_a_score_leaves_out_the_classes_that_the_rows_lack():
     assert np.isnan(SCORES["binomial"]["auc"](np.zeros(4), np.arange(4.0), weight))
 
 
-@pytest.mark.parametrize(
-    ("family", "scoring"), [("binomial", "auc"), ("multinomial", None), ("poisson", None)]
-)
+@pytest.mark.parametrize(("family", "scoring"), [("binomial", "auc"), ("multinomial", None), ("poisson", None)])
 def test_the_chosen_score_tunes(family, scoring):
     (X, y), grid = simulate(family), {"alpha": [0.2, 0.05, 0.01]}
     offset = np.linspace(0, 1, ROWS) if family == "poisson" else None

@@ -50,9 +50,7 @@ def test_a_file_from_format_1_predicts_as_when_it_was_saved(name, tmp_path):
 
 def test_every_estimator_has_a_saved_file():
     exported = (getattr(jl, name) for name in jl.__all__ if name[0].isupper())
-    assert {kind for kind in exported if hasattr(kind, "fit")} == {
-        type(model) for model, _ in MODELS.values()
-    }
+    assert {kind for kind in exported if hasattr(kind, "fit")} == {type(model) for model, _ in MODELS.values()}
 
 
 def test_values_survive_json():

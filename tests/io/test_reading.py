@@ -93,9 +93,7 @@ def test_options_override_the_reader(tmp_path):
     assert_clean(read(tmp_path, text().encode("mac_roman"), encoding="mac_roman"))
     assert_clean(read(tmp_path, text("~"), separator="~"))
     assert_clean(read(tmp_path, "a,b,c,d\n1,2,3,4\n" + text(), header="3"))
-    aligned = "".join(
-        "".join(f"{str(v).replace(' ', '_'):>12}" for v in row) + "\n" for row in [HEADER, *ROWS]
-    )
+    aligned = "".join("".join(f"{str(v).replace(' ', '_'):>12}" for v in row) + "\n" for row in [HEADER, *ROWS])
     assert read(tmp_path, aligned, separator="space").X["conc"].tolist() == CLEAN["conc"].tolist()
     data = read(tmp_path, "x,y\n-999.0,1\nn.d.,2\n3,4\n5,3\n", missing=["-999", "n.d."])
     assert data.summary.missing == {"x": 2}

@@ -33,9 +33,7 @@ def assert_certified(model, X, y, grid=None, weight=None):
     assert fits.converged.all()
     for row_set, own in enumerate([None] if weight is None else np.atleast_2d(weight)):
         for coef, params in zip(fits.coef[row_set], fits.params, strict=True):
-            assert (
-                duality_gap(X, y, coef, params["alpha"], params.get("l1_ratio", model.l1_ratio), own) <= 1e-6
-            )
+            assert duality_gap(X, y, coef, params["alpha"], params.get("l1_ratio", model.l1_ratio), own) <= 1e-6
     return fits
 
 
@@ -66,9 +64,7 @@ def test_folds_that_share_gram_blocks_equal_plain_fits(launched):
     X, y = simulate(1200, 160)
     X[:, 5] = 1e8 + X[:, 5]
     X[300:, 6] = 7.0  # constant in the first fold's training rows
-    weight = np.random.default_rng(0).choice([1.0, 2.0], len(y)) * (
-        np.arange(len(y)) // 300 != np.arange(4)[:, None]
-    )
+    weight = np.random.default_rng(0).choice([1.0, 2.0], len(y)) * (np.arange(len(y)) // 300 != np.arange(4)[:, None])
     fits = assert_certified(jl.Lasso(), X, y, {"alpha": [0.5, 0.05, 0.001]}, weight)
     assert ("block_moments", None) in launched
     assert not fits.coef[0, :, 6].any()
@@ -106,9 +102,7 @@ def test_factors_bounds_and_frames_meet_the_optimality_conditions(shape, seed):
 
 
 @pytest.mark.parametrize("shape", [TALL, WIDE])
-@pytest.mark.parametrize(
-    ("x_scale", "x_offset", "y_scale"), [(1e-100, 0, 1e100), (1e100, 0, 1e-100), (1, 2.0**40, 1)]
-)
+@pytest.mark.parametrize(("x_scale", "x_offset", "y_scale"), [(1e-100, 0, 1e100), (1e100, 0, 1e-100), (1, 2.0**40, 1)])
 def test_extreme_scales_give_the_same_model(shape, x_scale, x_offset, y_scale):
     X, y = simulate(*shape)
     X = np.round(X * 64) / 64  # so that the offset is added exactly
@@ -170,9 +164,9 @@ def test_sparse_input_equals_dense():
 @pytest.mark.parametrize("name", ["cookie.csv", "colon.csv", "residential"])
 def test_hard_real_tables_are_certified_at_every_point(name, data_xy, data_file):
     if name == "residential":
-        table = pd.read_excel(
-            data_file("Residential-Building-Data-Set.xlsx"), header=1, engine="calamine"
-        ).to_numpy(float)
+        table = pd.read_excel(data_file("Residential-Building-Data-Set.xlsx"), header=1, engine="calamine").to_numpy(
+            float
+        )
         X, y = table[:, 4:107], table[:, 107]
     else:
         X, y = data_xy(name)

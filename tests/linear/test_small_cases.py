@@ -10,9 +10,7 @@ import jaxlasso as jl
 A, B, Y = np.array([-1.0, -1, 1, 1]), np.array([-1.0, 1, -1, 1]), np.array([1.0, 3, 7, 9])
 X = np.c_[A, B]
 solvers = pytest.mark.parametrize("solver", ["auto", "cd"])
-models = pytest.mark.parametrize(
-    "model", [jl.Lasso(), jl.ElasticNet(), jl.Ridge(), jl.SubgradientLasso()], ids=str
-)
+models = pytest.mark.parametrize("model", [jl.Lasso(), jl.ElasticNet(), jl.Ridge(), jl.SubgradientLasso()], ids=str)
 
 
 def lasso(alpha=0.5, **options):

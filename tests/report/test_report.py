@@ -166,9 +166,7 @@ X = numpy.random.default_rng(0).normal(size=(20, 2))
 jl.write_folder(sys.argv[1], jl.tune(Ridge(), X, X[:, 0], {"alpha": [1, 2]}))
 assert "matplotlib.pyplot" not in sys.modules and dict(dict.items(matplotlib.rcParams)) == before
 """
-    subprocess.run(
-        [sys.executable, "-c", script, tmp_path], check=True, env=os.environ | {"MPLBACKEND": "qtagg"}
-    )
+    subprocess.run([sys.executable, "-c", script, tmp_path], check=True, env=os.environ | {"MPLBACKEND": "qtagg"})
     assert list(Page(tmp_path / "report.html").plots) == ["Validation curve"]
 
 
@@ -222,8 +220,7 @@ def test_roc_and_calibration_agree_with_the_pooled_predictions(tmp_path):
     assert auc == pytest.approx(result.pooled["auc"])
     table = table[table["weight"] > 0]
     shares = [
-        np.average(is_yes[own.index], weights=own["weight"])
-        for _, own in table.groupby(pd.qcut(table["p(=yes)"], 4))
+        np.average(is_yes[own.index], weights=own["weight"]) for _, own in table.groupby(pd.qcut(table["p(=yes)"], 4))
     ]
     assert_allclose(line(axes(result, "calibration"), "class")[:, 1], shares)
 
@@ -261,9 +258,7 @@ def test_every_kind_of_result_has_a_report(make, table, tmp_path):
 def test_further_results_get_sections_tables_and_keys(plain, tmp_path):
     test = jl.permutation_test(PLSRegression(), X, Y, permutations=4, **FOLDS)
     stable = jl.stability_selection(jl.Lasso(), X, Y, pairs=4, size=3)
-    page = Page(
-        jl.write_folder(tmp_path, plain, permutation=test, stability=stable, data="<b>read", none=None)
-    )
+    page = Page(jl.write_folder(tmp_path, plain, permutation=test, stability=stable, data="<b>read", none=None))
     assert {"Permutation test", "0.2", "Stability selection", "<b>read"} <= set(page.text)
     assert "<b>x" in page.plots["How often a half chose each feature"]
     assert json.loads((tmp_path / "result.json").read_text())["permutation"]["p_value"] == 0.2
@@ -277,7 +272,5 @@ def test_a_comparison_shows_each_split(tmp_path):
     result = jl.compare({"=one": PLSRegression(1), "$two$": PLSRegression(2)}, X, Y)
     page = Page(jl.write_folder(tmp_path, result))
     assert {"=one", "$two$"} <= page.plots["Score of each model"]
-    assert_allclose(
-        pd.read_csv(tmp_path / "comparison.csv").query("model == '$two$'")["mse"], result.scores["$two$"]
-    )
+    assert_allclose(pd.read_csv(tmp_path / "comparison.csv").query("model == '$two$'")["mse"], result.scores["$two$"])
     assert_allclose(pd.read_csv(tmp_path / "differences.csv")["p_value"], result.tests[0]["p_value"])

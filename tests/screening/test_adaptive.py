@@ -127,9 +127,7 @@ def test_the_small_path_follows_lars_through_drops_and_duplicates_alone_and_in_a
         problems.append((Z, y, l1))
 
     def fitted(Z, y, l1):
-        coef, steps = small_path.solve(
-            GramForm(Z.T @ Z, y @ Z, y @ y), np.ones(15), np.zeros(15), l1, np.int32(999)
-        )
+        coef, steps = small_path.solve(GramForm(Z.T @ Z, y @ Z, y @ y), np.ones(15), np.zeros(15), l1, np.int32(999))
         return coef @ Z.T, steps
 
     with jax.enable_x64(True):

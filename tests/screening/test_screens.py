@@ -24,9 +24,7 @@ SCREENS = pytest.mark.parametrize("screen", [jl.SIS(), jl.ISIS(), jl.ANOVA()], i
 def table(seed=0):
     rng = np.random.default_rng(seed)
     z = rng.standard_normal((N, P))
-    return z * rng.uniform(0.1, 9, P) + rng.normal(0, 9, P), z[:, :6] @ [2, -2, 1, 1, 1, -1] + rng.normal(
-        size=N
-    )
+    return z * rng.uniform(0.1, 9, P) + rng.normal(0, 9, P), z[:, :6] @ [2, -2, 1, 1, 1, -1] + rng.normal(size=N)
 
 
 def kept(screen, X, y, train=FOLDS, factor=None, model=None, offset=None):

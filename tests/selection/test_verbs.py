@@ -21,9 +21,7 @@ GRID = {"alpha": [1.0, 0.3, 0.1, 0.03]}
 @pytest.mark.parametrize("order", [[0, 1, 2, 3, 4], [4, 3, 2, 1, 0], [3, 0, 2, 4, 1]])
 def test_one_standard_error_in_any_grid_order(order):
     alphas, mean = np.array([8, 4, 2, 1, 0.5])[order], np.array([[9, 5.4, 5, 5.2, 5.45]])[:, order]
-    best = rules.one_standard_error(
-        mean, np.full((1, 5), 0.5), Grid.product({"alpha": alphas}, 1), {"alpha": 1}
-    )
+    best = rules.one_standard_error(mean, np.full((1, 5), 0.5), Grid.product({"alpha": alphas}, 1), {"alpha": 1})
     assert (alphas[rules.least(mean)], alphas[best]) == (2, 4)
 
 
@@ -87,12 +85,7 @@ def test_groups_given_once_reach_both_loops(monkeypatch):
     solve = jl.Lasso.solve
     monkeypatch.setattr(jl.Lasso, "solve", lambda *a, **k: lanes.append(a[2]) or solve(*a, **k))
     result = jl.nested_cv(jl.Lasso(), np.arange(12.0)[:, None], groups, GRID, 3, 2, groups=groups)
-    pairs = [
-        (a > 0, b > 0)
-        for own in lanes
-        if own.test is not None
-        for a, b in zip(own.train, own.test, strict=True)
-    ]
+    pairs = [(a > 0, b > 0) for own in lanes if own.test is not None for a, b in zip(own.train, own.test, strict=True)]
     assert sum(test.any() for _, test in pairs) == (3 + 1) * 2
     assert all(not set(groups[train]) & set(groups[test]) for train, test in pairs + result.splits)
 
@@ -106,9 +99,7 @@ def test_the_two_kinds_of_final_model():
 
 
 def test_any_parameter_can_be_an_axis():
-    fits = jl.fit_grid(
-        jl.Lasso(), X, Y, {"alpha": [0.3, 0.1], "standardize": [True, False], "upper": [None, 0.1]}
-    )
+    fits = jl.fit_grid(jl.Lasso(), X, Y, {"alpha": [0.3, 0.1], "standardize": [True, False], "upper": [None, 0.1]})
     assert fits.params[:2] == [{"alpha": 0.3, "standardize": True, "upper": upper} for upper in (None, 0.1)]
     for point, params in enumerate(fits.params):
         assert_allclose(fits.predict(X)[0, point], jl.Lasso(**params).fit(X, Y).predict(X))
@@ -121,9 +112,7 @@ def test_an_offset_is_subtracted_from_y_and_added_to_predictions():
 
 
 def test_results_say_what_matters():
-    noise = jl.nested_cv(
-        jl.Lasso(), X, np.random.default_rng(0).normal(size=len(Y)), {"alpha": [0.002, 0.001]}
-    )
+    noise = jl.nested_cv(jl.Lasso(), X, np.random.default_rng(0).normal(size=len(Y)), {"alpha": [0.002, 0.001]})
     assert "loses to predicting the mean" in str(noise)
     assert "edge of the grid" in str(noise)
     good = jl.nested_cv(jl.Lasso(), X, Y, device="cpu")

@@ -53,9 +53,7 @@ def test_a_grid_search_over_a_pipeline_of_data_frames_survives_pickle(name):
     y = np.where(y > 2, "high", "low") if is_classifier(model) else y
     quick = {"missing": "mean", "model__missing": "mean", "n_estimators": 5, "max_depth": 3, "cv": 2}
     model.set_params(**{key: value for key, value in quick.items() if key in model.get_params()})
-    axis = next(
-        key for key in ("learning_rate", "alpha", "alpha_ratio", "tol", "cv") if key in model.get_params()
-    )
+    axis = next(key for key in ("learning_rate", "alpha", "alpha_ratio", "tol", "cv") if key in model.get_params())
     values = [2, 3] if axis == "cv" else [0.1, 0.01]
     pipeline = Pipeline([("same", FunctionTransformer()), ("model", model)])
     search = GridSearchCV(pipeline, {f"model__{axis}": values}, cv=KFold(2), error_score="raise").fit(X, y)

@@ -57,14 +57,10 @@ def test_a_classifier_gives_the_same_probabilities(labels):
 def test_a_pipeline_sees_columns_that_our_models_refuse():
     notes = [f"visit{i} {'high' if value > 0 else 'low'}" for i, value in enumerate(Y)]
     frame = X.assign(notes=notes, day=pd.date_range("2020", periods=48), dose=["1"] * 47 + ["lost"])
-    model = make_pipeline(
-        make_column_transformer((CountVectorizer(), "notes"), ("passthrough", ["a"])), Ridge()
-    )
+    model = make_pipeline(make_column_transformer((CountVectorizer(), "notes"), ("passthrough", ["a"])), Ridge())
     result = jl.nested_cv(model, frame, Y, outer=OUTER, inner=2)
     assert_allclose(result.predictions, cross_val_predict(model, frame, Y, cv=OUTER))
-    assert_allclose(
-        jl.fit_grid(model, frame, Y).predict(frame[:5])[0, 0], result.final_model.predict(frame[:5])
-    )
+    assert_allclose(jl.fit_grid(model, frame, Y).predict(frame[:5])[0, 0], result.final_model.predict(frame[:5]))
 
 
 def test_whole_weights_repeat_rows_and_others_reach_the_steps():

@@ -24,9 +24,7 @@ ROWS = 48
 
 def table():
     rng = np.random.default_rng(0)
-    X = pd.DataFrame(
-        {"dose": rng.normal(size=ROWS).round(2), "age": rng.integers(20, 80, ROWS).astype(float)}
-    )
+    X = pd.DataFrame({"dose": rng.normal(size=ROWS).round(2), "age": rng.integers(20, 80, ROWS).astype(float)})
     X["smokes"] = (rng.random(ROWS) < 0.4).astype(float)
     X["site"] = rng.choice(["Bern", "Genève", "Zug"], ROWS)
     y = 2 * X["dose"] + (X["site"] == "Bern") + X["smokes"] + rng.normal(size=ROWS) / 2

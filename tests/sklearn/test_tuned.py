@@ -57,9 +57,7 @@ def test_it_selects_features_for_another_model():
     assert list(selector.get_feature_names_out()) == ["a", "b"]
 
 
-@pytest.mark.parametrize(
-    "model", [jl.LassoCV(cv=2), make_pipeline(jl.LassoCV(cv=2))], ids=["alone", "pipeline"]
-)
+@pytest.mark.parametrize("model", [jl.LassoCV(cv=2), make_pipeline(jl.LassoCV(cv=2))], ids=["alone", "pipeline"])
 def test_nested_cv_of_a_tuned_model_hands_it_the_groups(model):
     folds = {"outer": 3, "inner": 2, "groups": np.arange(48) // 4}
     expected = jl.nested_cv(jl.Lasso(), X, Y, **folds).predictions

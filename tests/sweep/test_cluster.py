@@ -36,9 +36,7 @@ def test_a_killed_worker_costs_only_its_pieces_and_data_reaches_each_worker_once
     calls, arrivals = toy.noted("calls"), toy.noted("arrivals")
     assert calls[17] == 2 and calls.total() <= 40 + 4  # four pieces are in flight
     assert set(arrivals.values()) == {1} and len(arrivals) in (2, 3) and os.getpid() not in arrivals
-    assert not any(
-        client.run(lambda dask_worker: [n for n in dask_worker.plugins if "jaxlasso" in n]).values()
-    )
+    assert not any(client.run(lambda dask_worker: [n for n in dask_worker.plugins if "jaxlasso" in n]).values())
     assert set(client.run(os.getenv, "XLA_PYTHON_CLIENT_PREALLOCATE").values()) != {None}
 
 

@@ -39,9 +39,7 @@ def start():
 
 def pieces(out):
     """A piece that was written again would be a new file."""
-    return {
-        path.name: (path.stat().st_ino, path.stat().st_mtime_ns) for path in out.glob("pieces/*/*.parquet")
-    }
+    return {path.name: (path.stat().st_ino, path.stat().st_mtime_ns) for path in out.glob("pieces/*/*.parquet")}
 
 
 def wait_for(process, out, count):

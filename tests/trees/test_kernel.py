@@ -181,9 +181,7 @@ def test_prefix_sum_and_partition_match_numpy(rows):
     rng = np.random.default_rng(rows)
     X, behind = rng.normal(size=(rows, 3)), rng.random(rows) < 0.4
     keys = sort_table(X).keys
-    sums, moved = jax.jit(
-        lambda: (prefix_sum(X.T), partition(jax.numpy.asarray(keys), jax.numpy.asarray(behind)))
-    )()
+    sums, moved = jax.jit(lambda: (prefix_sum(X.T), partition(jax.numpy.asarray(keys), jax.numpy.asarray(behind))))()
     np.testing.assert_allclose(sums, X.T.cumsum(axis=1), atol=1e-10)
     order = np.argsort(behind[np.argsort(X.T, axis=1)], axis=1, kind="stable")
     np.testing.assert_array_equal(moved, np.take_along_axis(keys, order, axis=1))

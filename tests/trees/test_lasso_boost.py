@@ -38,9 +38,7 @@ def test_the_classifier_is_the_logistic_lasso_then_trees():
     xgboost = pytest.importorskip("xgboost")
     peer = xgboost.XGBClassifier(**TREES, tree_method="exact", n_jobs=1)
     peer.fit(X[:, kept], labels == "low", base_margin=first)
-    np.testing.assert_allclose(
-        model.predict_proba(X), peer.predict_proba(X[:, kept], base_margin=first), atol=1e-5
-    )
+    np.testing.assert_allclose(model.predict_proba(X), peer.predict_proba(X[:, kept], base_margin=first), atol=1e-5)
 
 
 def test_three_classes_with_no_trees_are_the_multinomial_lasso():
@@ -48,9 +46,7 @@ def test_three_classes_with_no_trees_are_the_multinomial_lasso():
     labels = np.digitize(y, [0, 3])
     fits = jl.fit_grid(jl.LassoBoostClassifier(0.05), X, labels, {"alpha": [0.05], "n_estimators": [0, 30]})
     bare, boosted = fits.predict(X)[0]
-    np.testing.assert_allclose(
-        bare, jl.LogisticNet(alpha=0.05, l1_ratio=1).fit(X, labels).predict_proba(X), atol=1e-6
-    )
+    np.testing.assert_allclose(bare, jl.LogisticNet(alpha=0.05, l1_ratio=1).fit(X, labels).predict_proba(X), atol=1e-6)
     np.testing.assert_allclose(boosted, fits.model(0, 1).predict_proba(X), atol=1e-12)
     assert (boosted[np.arange(90), labels] > bare[np.arange(90), labels]).mean() > 0.8
 

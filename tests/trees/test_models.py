@@ -72,9 +72,7 @@ def test_one_run_scores_every_point_as_a_separate_fit_would():
         assert loss == pytest.approx(np.mean((alone - y[test]) ** 2))
 
 
-@pytest.mark.parametrize(
-    ("scale", "shift"), [(1, 0), (1e-4, 0), (1e-9, 0), (1e-200, 0), (1e150, 0), (1, 2.0**50)]
-)
+@pytest.mark.parametrize(("scale", "shift"), [(1, 0), (1e-4, 0), (1e-9, 0), (1e-200, 0), (1e150, 0), (1, 2.0**50)])
 def test_a_stump_fits_a_step_at_any_scale(scale, shift):
     X, y = np.array([[1.0], [2], [3], [4]]), shift + scale * np.array([0, 0, 1, 1])
     model = jl.BoostedTrees(**STUMP).fit(X, y)

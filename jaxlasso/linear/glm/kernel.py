@@ -72,9 +72,9 @@ def advance(shared: Shared, lane: Lane, *, method: path.Method, family: str, col
         on_table = jnp.zeros((x.shape[1], len(residual))).at[lane.train.position].add(residual.T)
         products = (x @ on_table).T - residual.sum(axis=1, keepdims=True) * center
         products = jnp.pad(products, ((0, 0), (0, 1))).reshape(SEGMENT, -1)
-        entry = jnp.where(with_rows(jnp.ones(len(priority), bool), chosen, False), entry_l1(products), 0).max(
-            axis=1
-        )
+        entry = jnp.where(
+            with_rows(jnp.ones(len(priority), bool), chosen, jnp.bool_(False)), entry_l1(products), 0
+        ).max(axis=1)
         failed = is_point & (entry > stretch.l1 * (1 + 1e-10) + noise) & ~solution.diverged
         outside = jnp.where(entry > noise, entry * design.reciprocal(stretch.l1), 0)
         points = task.describe(chosen, problem, stretch, solution, eta, outside)
@@ -93,14 +93,12 @@ def advance(shared: Shared, lane: Lane, *, method: path.Method, family: str, col
             jnp.where(accepted > 0, stretch.l1[accepted - 1], place.l1),
             with_rows(jnp.zeros_like(place.coef), chosen, last),
             jnp.where(
-                reached > 0,
-                working_set.forecast(products, stretch, accepted, reached, entry_l1),
-                place.priority,
+                reached > 0, working_set.forecast(products, stretch, accepted, reached, entry_l1), place.priority
             ),
         )
         failures = jnp.where(accepted > 0, 0, failures + 1)
         failures = jnp.where((last != 0).sum() > 0.8 * columns, MOST_FAILURES, failures)
-        return Result(*recorded, place, (reached < stretch.count) & (accepted == reached)), failures
+        return Result(recorded[0], recorded[1], place, (reached < stretch.count) & (accepted == reached)), failures
 
     def unfinished(state: tuple[Result, Array]) -> Array:
         result, failures = state
@@ -130,7 +128,7 @@ class _Task:
         self.is_intercept = self.spread(jnp.zeros(self.features, bool), True)
         slopes = path.make_terms(lane.null.scaling, lane.request, shared.lower, shared.upper)
         freedom = jnp.where(shared.frame.intercept, jnp.inf, 0)
-        self.terms = Terms(*map(self.spread, slopes, (0.0, 0.0, -freedom, freedom)))
+        self.terms = Terms(*map(self.spread, slopes, jnp.array([0.0, 0.0, -freedom, freedom])))
 
     def spread(self, by_column: Array, intercept: Array | float) -> Float[Array, " coordinates"]:
         return jnp.tile(jnp.append(by_column, intercept), self.classes)
@@ -142,9 +140,7 @@ class _Task:
         return jnp.where((column == self.features)[:, None], 1, z)
 
     def scaled(self, stretch: Path) -> Path:
-        return Path(
-            stretch.l1 / self.lane.null.curvature, stretch.l2 / self.lane.null.curvature, stretch.count
-        )
+        return Path(stretch.l1 / self.lane.null.curvature, stretch.l2 / self.lane.null.curvature, stretch.count)
 
     def solve(
         self, chosen: Array, stretch: Path, exact: Array, start: Array, first: Array
@@ -192,11 +188,7 @@ class _Task:
             deviance = 2 * problem.loss(eta) * null.curvature
         else:
             eta = null.level[:, None] + problem.effect(coef, self.columns(chosen, request.test))
-            eta = (
-                jnp.moveaxis(eta, -2, -1)
-                if problem.many
-                else eta[..., 0, :] + self.offset[request.test.position]
-            )
+            eta = jnp.moveaxis(eta, -2, -1) if problem.many else eta[..., 0, :] + self.offset[request.test.position]
             loss = method.metric(self.response[request.test.position], eta, request.test.weight)
         if method.keep:
             slopes = self._in_data_units(chosen, problem.member, coef)
@@ -225,13 +217,9 @@ class _Task:
             start = row(solution.coef, point)
             kept = (start != 0) | is_intercept
             own = terms._replace(lower=jnp.where(kept, terms.lower, 0), upper=jnp.where(kept, terms.upper, 0))
-            end = newton.solve(
-                problem, own, is_intercept, unpenalised, limits, start, jnp.int32(0), self.method
-            )
+            end = newton.solve(problem, own, is_intercept, unpenalised, limits, start, jnp.int32(0), self.method)
             gap = problem.gap(problem.offset + problem.effect(end.coef), end.coef, own, unpenalised, 0.0)
-            return jax.tree.map(
-                lambda old, new: with_row(old, point, new[0]), found, (end.coef, gap, end.diverged)
-            )
+            return jax.tree.map(lambda old, new: with_row(old, point, new[0]), found, (end.coef, gap, end.diverged))
 
         start = (solution.coef, jnp.zeros(len(solution.coef)), solution.diverged)
         return lax.fori_loop(0, solution.reached, refit, start)

@@ -77,9 +77,7 @@ def solve(
             model, free = GramForm(hessian, start, scale), penalty.inside(fit.coef)
             state = state._replace(inverse=state.inverse.rebuilt(model, free, penalty.l2 / scale))
         return lax.while_loop(
-            lambda state: unfinished(state) & (state.age < patience),
-            lambda state: step(state, (hessian, scale)),
-            state,
+            lambda state: unfinished(state) & (state.age < patience), lambda state: step(state, (hessian, scale)), state
         )
 
     def propose(
@@ -105,9 +103,7 @@ def solve(
         now = jnp.stack([fit.coef, fit.gradient])
         coef, gradient = now + jnp.where(state.steps == 0, row(trend, point), 0) * (now - state.before)
         model = GramForm(hessian, gradient / scale + coef @ hessian, problem.total / scale)
-        solved, proposal, inverse = active_set.solve(
-            model, terms, scaled(scale), own, fit.coef, state.inverse, no
-        )
+        solved, proposal, inverse = active_set.solve(model, terms, scaled(scale), own, fit.coef, state.inverse, no)
         return proposal, inverse, solved.reached == 0
 
     def step(state: _State, curvature: tuple[Array, Array] | None) -> _State:
@@ -146,9 +142,7 @@ def solve(
         Fit(start, problem.offset, problem.offset, start),  # evaluated with the first Hessian
         jnp.zeros((2, coordinates)),
         Inverse.empty(max(method.slots, 1), coordinates),
-        Solution(
-            jnp.zeros((points, coordinates)), jnp.zeros(points, jnp.int32), jnp.zeros(points, bool), first
-        ),
+        Solution(jnp.zeros((points, coordinates)), jnp.zeros(points, jnp.int32), jnp.zeros(points, bool), first),
         *(zero, zero, zero, jnp.bool_(False)),
     )
     coef, steps, diverged, reached = lax.while_loop(unfinished, with_fresh_hessian, state).solution
@@ -178,6 +172,6 @@ def _by_sweeps(hessian: Array, scale: Array, fit: Fit, penalty: Penalty) -> Arra
     return lax.fori_loop(  # type: ignore[no-any-return]
         0,
         _SWEEPS,
-        lambda _, state: coordinate.sweep(hessian, *state, l1 / scale, l2 / scale, lower, upper),
+        lambda _, state: coordinate.sweep(hessian, state[0], state[1], l1 / scale, l2 / scale, lower, upper),
         (fit.coef, fit.gradient / scale),
     )[0]

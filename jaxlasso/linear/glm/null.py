@@ -50,8 +50,8 @@ def fit_null(
         match_means,
         (
             jnp.where(frame.intercept, -(offset.max(axis=1) if family == "poisson" else offset @ share), 0),
-            jnp.inf,
-            0,
+            jnp.array(jnp.inf, share.dtype),
+            jnp.int32(0),
         ),
     )[0]
     eta = offset + level[:, None]

@@ -79,9 +79,7 @@ def solve_paths(
         return result.reshape(count, -1)
 
     absent = np.arange(sheet.shape[1]) >= job.requests.path.count[:, None]
-    status = arranged(
-        np.where(absent, Status.ABSENT, np.where(sheet.gap <= tol, Status.CONVERGED, Status.UNFINISHED))
-    )
+    status = arranged(np.where(absent, Status.ABSENT, np.where(sheet.gap <= tol, Status.CONVERGED, Status.UNFINISHED)))
     measures = {
         "gap": arranged(sheet.gap),
         "size": arranged(sheet.size),

@@ -62,21 +62,13 @@ def _solve_some(job: Job, sheet: Sheet, lanes: np.ndarray) -> None:
                 old[going] = new
 
 
-def _advance(
-    job: Job, sheet: Sheet, lanes: np.ndarray, batch: Any, capacity: _Capacity
-) -> tuple[Any, np.ndarray]:
+def _advance(job: Job, sheet: Sheet, lanes: np.ndarray, batch: Any, capacity: _Capacity) -> tuple[Any, np.ndarray]:
     """One launch. Returns each lane's new place, and whether its solver gave up."""
     solver, slots, columns, _ = capacity
     table = job.shared.table.columns
 
-    size = (
-        columns * (4 * table.shape[1] + 2 * sheet.shape[1] * sheet.shape[2]) + 4 * max(slots, job.rows) ** 2
-    )
-    size += (
-        columns**2 * (solver == "cd")
-        + table.size * job.data.has_missing
-        + 5 * working_set.SEGMENT * len(table)
-    )
+    size = columns * (4 * table.shape[1] + 2 * sheet.shape[1] * sheet.shape[2]) + 4 * max(slots, job.rows) ** 2
+    size += columns**2 * (solver == "cd") + table.size * job.data.has_missing + 5 * working_set.SEGMENT * len(table)
     options = {"device": job.data.device, "method": job.compiled_for(solver, slots), "columns": columns}
     tables = (job.shared, linear.coarse_table(job.data, job.shared.frame.intercept))
     return launch(working_set.advance, tables, batch, sheet, lanes, lane_bytes=8 * size, fused_sums=True, **options)

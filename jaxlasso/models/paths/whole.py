@@ -64,9 +64,7 @@ def solve(job: Job, sheet: Sheet) -> None:
             chosen = None if columns is None else columns[own, None]
             sheet.write(own, result.points, wanted & ~short[:, None], chosen)
             if result.fill is not None:
-                sheet.fill[own[:, None], np.arange(features) if columns is None else columns[own]] = (
-                    result.fill
-                )
+                sheet.fill[own[:, None], np.arange(features) if columns is None else columns[own]] = result.fill
             return own[short]
 
         left = run(
@@ -74,8 +72,7 @@ def solve(job: Job, sheet: Sheet) -> None:
             (job.shared, blocks),
             take(batch, lanes),
             device=job.data.device,
-            lane_bytes=8
-            * (features * (2 * rows + 2 * width + 4 * points) + 3 * slots * slots + points * rows),
+            lane_bytes=8 * (features * (2 * rows + 2 * width + 4 * points) + 3 * slots * slots + points * rows),
             finish=record,
             fused_sums=True,
             method=job.compiled_for(solver, slots),
@@ -92,9 +89,7 @@ def _attempts(job: Job, requests: Any, features: int, gram: bool) -> list[tuple[
     few = min(job.slots_for_lasso(), features)
     last = ("active_set", features) if gram else ("dual_newton", 0)
     l2 = np.where(
-        np.arange(requests.path.l2.shape[1]) < requests.path.count[:, None],
-        requests.path.l2,
-        requests.path.l2[:, :1],
+        np.arange(requests.path.l2.shape[1]) < requests.path.count[:, None], requests.path.l2, requests.path.l2[:, :1]
     )
     is_lasso = not l2.any()
     attempts = [("active_set", few)] * (is_lasso and (few < features or not gram)) + [last]

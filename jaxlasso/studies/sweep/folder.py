@@ -58,9 +58,7 @@ class Folder:
 
 
 @contextmanager
-def opened(
-    out: str | os.PathLike[str], description: dict[str, Any], overwrite: bool = False
-) -> Iterator[Folder]:
+def opened(out: str | os.PathLike[str], description: dict[str, Any], overwrite: bool = False) -> Iterator[Folder]:
     """The folder for a plan, new or resumed, which no other run can open until the block ends.
 
     The pieces of another plan are refused or, with `overwrite`, deleted.

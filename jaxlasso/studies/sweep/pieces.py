@@ -69,9 +69,7 @@ def failure(plan: Plan, number: int, error: str) -> Outcome:
     return _outcome(plan, number, {}, 1, error)
 
 
-def _outcome(
-    plan: Plan, number: int, columns: dict[str, Any], rows: int, error: str | None = None
-) -> Outcome:
+def _outcome(plan: Plan, number: int, columns: dict[str, Any], rows: int, error: str | None = None) -> Outcome:
     labels = {name: [value] * rows for name, value in plan.labels(*divmod(number, plan.shape[1])).items()}
     table = pa.table({**labels, **columns, "error": pa.array([error] * rows, pa.string())})
     sink = pa.BufferOutputStream()

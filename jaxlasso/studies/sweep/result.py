@@ -53,9 +53,7 @@ class Sweep(display.Printable):
         return "\n".join(lines + ["  The table's column 'error' has the others."] * (self.failed > _SHOWN))
 
     def __str__(self) -> str:
-        earlier = f", {self.pieces - self.computed:,} of them from an earlier run" * (
-            self.computed < self.pieces
-        )
+        earlier = f", {self.pieces - self.computed:,} of them from an earlier run" * (self.computed < self.pieces)
         return (
             f"{self.pieces - self.failed:,} of {self.pieces:,} pieces are done{earlier}.\n"
             f"Wrote {self.rows:,} rows from {self.fits:,} fits to {self.table}"

@@ -109,9 +109,7 @@ def _seeds(given: Any) -> Sequence[int]:
 def _methods(entry: Any) -> list[Method]:
     known = ("model", "name", "grid", "set", "screen", "rule", "scoring")
     given = keyed({"model": entry} if isinstance(entry, str) else entry, known, needs=["model"])
-    options = {
-        key: text(given[key], key).strip().lower() for key in ("model", "rule", "scoring") if key in given
-    }
+    options = {key: text(given[key], key).strip().lower() for key in ("model", "rule", "scoring") if key in given}
     fixed = _assignments(given.get("set", {}), "set")
     fixed += _assignments({"screen": given["screen"]}, "screen") if "screen" in given else []
     grids = [_assignments(grid, "grid") for grid in listed(given.get("grid", {}))] or [[]]
