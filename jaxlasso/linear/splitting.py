@@ -22,7 +22,7 @@ BLOCK = 16
 _STEPS_PER_CHECK = 8
 _MOST_STEPS = 320
 _RELAXATION = 1.8
-_EXACT_GAP = 1e-12
+_EXACT_GAP, _SPECK = 1e-12, 1e-11
 _SMALL = 32  # with this few columns, the whole path is one block
 
 
@@ -94,11 +94,13 @@ def solve(problem: Quadratic, terms: Terms, path: Path, limits: Limits, start: A
             iterate_then_check,
             _Block(coef, gradient, coef + pull / rho, jnp.int32(0), jnp.bool_(False)),
         )
+        # A column that is just about to enter, as at the top of a grid, can be left with a speck of rounding.
+        kept = jnp.where((1 + l2) * jnp.abs(end.coef) > _SPECK * jnp.sqrt(problem.total), end.coef, 0)
         return _Progress(
             jnp.where(end.done, index[-1] + 1, progress.point),
             end.coef[-1],
             0.7 * (end.coef[-1] - end.coef[max(block - 2, 0)]),
-            progress.coefs.at[index].set(end.coef),
+            progress.coefs.at[index].set(kept),
             progress.steps.at[index].set(end.steps),
             rho,
             factor,

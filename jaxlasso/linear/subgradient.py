@@ -22,6 +22,7 @@ from jaxlasso.linear.indexing import transposed
 SAFE_SHARE = 0.9  # of the stability bound: the step when none is given
 _GROWTH = 10  # a fit whose objective ends this many times higher than it began has diverged
 _HOPELESS = 1e30  # a squared step this many times the problem's own scale will never come back
+_SQUARINGS = 32  # the eigenvalue's relative error is then under about 2^-32, however close the next one is
 _STEPS_PER_CHECK = 50
 _MOVING, _SETTLED, _CUT_SHORT = 1.0, 0.0, -1.0  # floats, so that they share vector registers with b
 _UNROLLED = 16  # up to this many columns, a product written as a sum fuses with the rest of the step
@@ -77,7 +78,7 @@ def descend(shared: Shared, lane: Lane, *, optimizer: Any, metric: Metric | None
     rows = jnp.sqrt(m) * jnp.concatenate([jnp.sqrt(share)[None] * shared.frame.intercept, z])
     y = jnp.sqrt(m) * y
     slope, smaller_gram = _rss_gradient(rows, y)
-    bound = design.reciprocal(jnp.linalg.eigvalsh(smaller_gram)[-1])
+    bound = design.reciprocal(_largest_eigenvalue(smaller_gram))
     step = jnp.where(jnp.isnan(lane.step), SAFE_SHARE * bound, lane.step)
     is_slope = (jnp.arange(len(rows)) > 0)[:, None]
     lam = lane.lam * jnp.concatenate([jnp.zeros(1), own.unit])[:, None]
@@ -127,6 +128,17 @@ def _rss_gradient(rows: Array, y: Array) -> tuple[Callable[[Array], Array], Arra
     if coefficients > _UNROLLED:
         return lambda b: twice @ b - cross, gram
     return lambda b: sum((twice[:, j, None] * b[j] for j in range(coefficients)), -cross), gram
+
+
+def _largest_eigenvalue(gram: Float[Array, "k k"]) -> Array:
+    """By repeated squaring. A batched LAPACK call waits on XLA's own threads, and two at once can deadlock."""
+
+    def square(_: Array, power: Array) -> Array:
+        power = power * design.reciprocal(jnp.trace(power))
+        return power @ power
+
+    power = lax.fori_loop(0, _SQUARINGS, square, gram)
+    return (power * gram).sum() * design.reciprocal(jnp.trace(power))
 
 
 def _per_point(optimizer: Any, step: Array, decay: Array | None) -> Any:

@@ -14,6 +14,7 @@ from jaxlasso.models.linear import Linear
 
 POINTS = 100
 _DEEPEST_DECADE = 6
+_CRUSHING = 10.0  # an l2 past this shrinks an independent column's slope to under a tenth
 
 
 class Screen(Protocol):
@@ -71,10 +72,16 @@ class Penalised(Linear):
         """Log-spaced alphas for each row set, and each one's depth: 0 for the first 100, then by extra decade."""
         top, decades, deepest = self._alpha_range(data, row_sets)
         top = np.where(top > 0, top, 1)  # no column can enter, so any grid will do
+        # The top grows with the units of y, while the l2 term acts on columns of variance 1. Until that term is
+        # small, the loss is flat, and no decade would seem worth adding.
+        ratio = getattr(self, "l1_ratio", 1.0)
+        excess = np.log10(np.maximum(top * (1 - ratio) * (ratio > 0) / _CRUSHING, 1))
+        needed = np.maximum(np.ceil(excess - decades), 0)[:, None]
+        deepest = np.where(excess > 0, np.maximum(deepest, _DEEPEST_DECADE + np.ceil(excess)), deepest)
         per_decade = ((POINTS - 1) / decades)[:, None]
         beyond = (np.arange(int(np.ceil((deepest * per_decade[:, 0]).max())) + 1) - (POINTS - 1)) / per_decade
         alphas = top[:, None] * 10 ** -(np.arange(beyond.shape[1]) / per_decade)
-        depth = np.maximum(np.ceil(beyond - 0.51 / per_decade), 0).astype(int)
+        depth = np.maximum(np.ceil(beyond - 0.51 / per_decade) - needed, 0).astype(int)
         return np.where(beyond <= (deepest - decades)[:, None] + 1e-9, alphas, np.nan), depth
 
     def _alpha_range(self, data: Data, row_sets: Lanes) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

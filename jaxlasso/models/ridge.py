@@ -16,14 +16,15 @@ from jaxlasso.models.elastic_net import LeastSquaresPath
 from jaxlasso.models.penalised import Screen
 from jaxlasso.models.ridge_range import run_ridge
 
+_WIDEST_RATIO = 1e3
 _VANISHING = 1e-7  # a penalty factor that counts a column as one whole degree of freedom
 
 
 class Ridge(LeastSquaresPath):
     """Minimises RSS / 2m + alpha · Σ f b² / 2: `ElasticNet` with `l1_ratio=0`, and the same other parameters.
 
-    Its alpha is scikit-learn's `Ridge` alpha divided by m. It is solved in closed form, unless there are bounds or
-    unpenalised columns.
+    Its alpha is scikit-learn's `Ridge` alpha divided by m. It is solved in closed form, unless there are bounds,
+    unpenalised columns, or penalties of very different strengths.
     """
 
     l1_ratio = 0.0
@@ -47,10 +48,19 @@ class Ridge(LeastSquaresPath):
         self.penalty_factor, self.lower, self.upper = penalty_factor, lower, upper
         self.screen, self.solver, self.tol, self.max_iter, self.missing = (screen, solver, tol, max_iter, missing)
 
+    def _has_closed_form(self, data: Data, factor: np.ndarray) -> bool:
+        """Where one column's penalty is far weaker than another's, the eigenvalues lose the latter to rounding."""
+        if not factor.all() or np.isfinite(self.bounds(data)).any() or self.solver == "cd":
+            return False
+        spread = 1.0 if self.standardize else np.fmax.reduce(data.X, axis=0) - np.fmin.reduce(data.X, axis=0)
+        weakness = spread / np.sqrt(factor)
+        weakness = weakness[weakness > 0]
+        return not weakness.size or bool(weakness.max() <= _WIDEST_RATIO * weakness.min())
+
     def solve(self, data: Data, lanes: Lanes, grid: Grid, metric: Metric | None, keep: bool) -> Fits:
         alpha, factor = grid.column("alpha", self.alpha), self.factors(data, lanes)
         points, p = grid.size, data.X.shape[1]
-        if not factor.all() or np.isfinite(self.bounds(data)).any() or self.solver == "cd":
+        if not self._has_closed_form(data, factor):
             fits = super().solve(data, lanes, grid, metric, keep)
             size = run_ridge(self, data, lanes, alpha, np.where(factor > 0, factor, _VANISHING), None, False).size
             return replace(fits, measures=fits.measures | {"size": size[:, :points]})

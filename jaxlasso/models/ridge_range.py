@@ -15,6 +15,7 @@ from jaxlasso.linear import ridge
 from jaxlasso.models import linear
 
 _ABOVE, _BELOW, _MOST_DECADES = 100.0, 0.01, 13.0
+_FURTHER = 4  # decades that a tuning may add, for data with little noise
 
 
 def run_ridge(
@@ -45,8 +46,15 @@ def spectrum_range(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Ridge has no alpha that zeroes everything, so its grid spans the eigenvalues, and 100 times beyond."""
     penalised = np.where(factor > 0, factor, np.inf)
-    spectrum = run_ridge(model, data, row_sets, np.ones((row_sets.size, 1)), penalised, None, keep=False).spectrum
+    scaled = model.with_params({"standardize": True})
+    spectrum = run_ridge(scaled, data, row_sets, np.ones((row_sets.size, 1)), penalised, None, keep=False).spectrum
     greatest = np.where(spectrum[:, -1] > 0, spectrum[:, -1], 1)
     least = np.where(spectrum > 0, spectrum, greatest[:, None]).min(axis=1)
     decades = np.minimum(np.log10(_ABOVE * greatest / (_BELOW * least)), _MOST_DECADES)
-    return _ABOVE * greatest, decades, decades
+    if not model.standardize:  # the columns' variances stretch the spectrum by at most their own range
+        unit = linear.run_survey(
+            data, row_sets.train, linear.responses(data)[row_sets.response], model.frame
+        ).scaling.unit
+        unit = np.where(unit > 0, unit, np.where(unit.any(axis=1), unit.max(axis=1), 1)[:, None])
+        greatest, decades = greatest / unit.min(axis=1) ** 2, decades + 2 * np.ptp(np.log10(unit), axis=1)
+    return _ABOVE * greatest, decades, decades + _FURTHER

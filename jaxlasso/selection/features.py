@@ -97,6 +97,8 @@ def _encode_frame(frame: Any, known: Columns | None, lenient: bool) -> tuple[np.
     if len(set(names)) < len(names):
         raise InputError(f"X has more than one column named {Counter(names).most_common(1)[0][0]!r}.")
     if known is not None and known.names is not None and names != known.names:
+        unused = [name for name, own in known.levels.items() if not own and name not in names]
+        frame, names = frame.assign(**dict.fromkeys(unused, "")), (*names, *unused)
         position = {name: j for j, name in enumerate(names)}
         if absent := [name for name in known.names if name not in position]:
             shown = ", ".join(map(repr, absent[:10])) + (", …" if len(absent) > 10 else "")

@@ -153,18 +153,17 @@ class NestedResult(display.Printable):
 
     @cached_property
     def beats_mean(self) -> bool:
-        """Whether the pooled loss is under that of each fold's training mean, and of the tested rows' own mean."""
+        """Whether the pooled loss is under that of each fold's training mean."""
         loss = Metric.named(self.family, None).name
-        own_mean = _null_eta(self._found.data, self.y, self.sample_weight, self._tested, self._tested)
-        return self.pooled[loss] < (1 - 1e-9) * min(self.baseline[loss], self._score(self._tested, own_mean)[loss])
+        return self.pooled[loss] < (1 - 1e-9) * self.baseline[loss]
 
     @cached_property
     def notes(self) -> list[str]:
         tuned = slice(len(self.splits) + (self.final == "tune"))
         lost = "The model loses to predicting the mean: on new rows it does no better than ignoring every feature."
-        return [lost] * (not self.beats_mean) + notes.describe_choices(
-            self._found, self._tasks[tuned], self._best[tuned], self._refits
-        )
+        weak = "The pooled R² is negative: the model beats the training mean, but loses to the tested rows' own mean."
+        verdict = [weak] * (self.pooled.get("r2", 0) < 0) if self.beats_mean else [lost]
+        return verdict + notes.describe_choices(self._found, self._tasks[tuned], self._best[tuned], self._refits)
 
     def _tuning(self, i: int) -> Tuning:
         return Tuning(self._found, self._tasks[i], int(self._best[i]), self._refits[i], self._rule, self._metric)

@@ -132,14 +132,16 @@ def _checked(pair: Any, name: str, rows: np.ndarray, groups: np.ndarray | None) 
 
 
 def with_copies(groups: np.ndarray | None, data: Data, rows: np.ndarray) -> np.ndarray | None:
-    """Groups under which exact copies of a row with continuous features stay together."""
+    """Groups under which exact copies of a row with continuous features stay together, as do a bootstrap's repeats."""
     if "copies" not in data.cache:
         data.cache["copies"] = _copy_labels(data.X)
-    if data.cache["copies"] is None:
+    identity = rows
+    if (labels := data.cache["copies"]) is not None:
+        distinct = rows[np.unique(labels[rows], return_index=True)[1]]
+        identity = labels[rows] if _has_continuous(data.X[distinct]) else rows
+    if np.bincount(identity).max() == 1:
         return groups
-    _, first, copies = np.unique(data.cache["copies"][rows], return_index=True, return_inverse=True)
-    if len(first) == len(rows) or not _has_continuous(data.X[rows[first]]):
-        return groups
+    _, first, copies = np.unique(identity, return_index=True, return_inverse=True)
     if groups is None:
         return first[copies]
     from scipy.sparse import coo_array, csgraph

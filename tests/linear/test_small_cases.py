@@ -104,3 +104,33 @@ def test_a_held_out_row_does_not_reach_the_scaling(model):
     ]
     assert_array_equal(*coef)
     assert_allclose(coef[0], jl.fit_grid(model, A[:, None], Y).coef)
+
+
+def ordinary(noise=0.5):
+    rng = np.random.default_rng(0)
+    table = rng.normal(size=(48, 7))
+    return table, table[:, :3].sum(axis=1) + noise * rng.normal(size=48)
+
+
+@pytest.mark.parametrize("unit", [1e-7, 1e3, 1e7])
+def test_the_elastic_nets_default_grid_works_in_any_units_of_y(unit):
+    table, y = ordinary()
+    assert jl.nested_cv(jl.ElasticNet(), table, unit * y).pooled["r2"] > 0.85
+
+
+def test_the_top_of_an_elastic_nets_grid_is_the_empty_model():
+    for seed in range(20):
+        fits = jl.fit_grid(jl.ElasticNet(), ordinary()[0], np.random.default_rng(seed).normal(size=48))
+        assert not fits.coef[0, 0].any()
+
+
+def test_ridges_grid_goes_deeper_when_there_is_little_noise():
+    assert jl.nested_cv(jl.Ridge(), *ordinary(noise=0.001)).pooled["rmse"] < 0.0015
+
+
+def test_unstandardised_ridge_keeps_small_columns_beside_a_huge_one():
+    table, y = ordinary()
+    expected = jl.Ridge(1e-6).fit(table, y).coef_
+    table[:, 6] *= 1e8
+    assert_allclose(jl.Ridge(1e-6, standardize=False).fit(table, y).coef_[:6], expected[:6], atol=1e-5)
+    assert jl.nested_cv(jl.Ridge(standardize=False), table, y).pooled["r2"] > 0.85

@@ -3,6 +3,7 @@
 import json
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import metrics
@@ -12,6 +13,8 @@ import jaxlasso as jl
 from jaxlasso.core.grid import Grid
 from jaxlasso.core.metrics import SCORES
 from jaxlasso.selection import rules
+from jaxlasso.selection.inputs import check_data
+from jaxlasso.selection.nested import plan_folds
 from tests.linear.reference import simulate
 
 X, Y = simulate(48, 7)
@@ -158,3 +161,23 @@ def spoilt(array, index, value):
 def test_bad_input_is_named(change, message):
     with pytest.raises(jl.InputError, match=message):
         jl.nested_cv(**{"model": jl.Lasso(), "X": X, "y": Y, "grid": GRID, **change})
+
+
+def test_the_repeats_of_a_bootstrap_stay_on_one_side_of_the_inner_folds():
+    drawn = np.random.default_rng(1).integers(0, len(Y), len(Y))
+    data = check_data(jl.Lasso(), X, Y)
+    [(_, tasks)] = plan_folds(data, [(drawn, np.setdiff1d(range(len(Y)), drawn))], 4, None, None, 0)
+    assert [set(train) & set(test) for train, test in tasks[0].folds] == [set()] * 4
+
+
+def test_a_shifted_test_set_is_judged_against_the_training_mean():
+    result = jl.nested_cv(jl.Lasso(), X, Y + 5 * (np.arange(48) >= 40), GRID, outer=[(range(40), range(40, 48))])
+    assert result.pooled["r2"] < 0
+    assert result.beats_mean == (result.pooled["mse"] < result.baseline["mse"])
+
+
+def test_an_identifier_that_was_left_out_is_not_needed_to_predict():
+    frame = pd.DataFrame(X).assign(id=[f"s{i}" for i in range(len(Y))])
+    with pytest.warns(jl.JaxlassoWarning, match="identifier"):
+        model = jl.Lasso(0.1).fit(frame, Y)
+    assert_array_equal(model.predict(frame.drop(columns="id")), model.predict(frame))
