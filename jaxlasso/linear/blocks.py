@@ -6,9 +6,11 @@ be as fast, but would let those rows into the fold through rounding.
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 import jax.numpy as jnp
+from jax import lax
 from jaxtyping import Array, Float, Int
 
 from jaxlasso.core.data import Rows
@@ -16,6 +18,8 @@ from jaxlasso.core.fusion import stored
 from jaxlasso.linear import design
 from jaxlasso.linear.indexing import row, rows
 from jaxlasso.linear.quadratic import GramForm
+
+_CHUNK = 2048  # rows
 
 
 class Block(NamedTuple):
@@ -30,8 +34,37 @@ class Block(NamedTuple):
 
 
 def block_moments(shared: tuple[Float[Array, "features n"], Float[Array, "responses n"]], block: Rows) -> Block:
+    """A long block goes by chunks, so that its rows stay in cache and its scratch memory does not grow."""
+    chunks = math.gcd(len(block.weight), 1 << ((len(block.weight) - 1) // _CHUNK).bit_length())
+    if chunks == 1:
+        return _moments(shared, block)
+    parts = Rows(*(values.reshape(chunks, -1) for values in block))
+    features, responses = map(len, shared)
+    shapes = ((), features, responses, (features, features), (responses, features), responses)
+    nothing = Block(*(jnp.zeros(shape) for shape in shapes))
+    return lax.scan(lambda total, part: (_merged(total, _moments(shared, part)), None), nothing, parts)[0]
+
+
+def _merged(a: Block, b: Block) -> Block:
+    share = b.weight * design.reciprocal(a.weight + b.weight)
+    x_apart, y_apart = b.x_mean - a.x_mean, b.y_mean - a.y_mean
+
+    def product(own: Array, other: Array, between: Array) -> Array:
+        return (1 - share) * (own + share * between) + share * other
+
+    return Block(
+        a.weight + b.weight,
+        a.x_mean + share * x_apart,
+        a.y_mean + share * y_apart,
+        product(a.xx, b.xx, x_apart[:, None] * x_apart),
+        product(a.yx, b.yx, y_apart[:, None] * x_apart),
+        product(a.yy, b.yy, y_apart**2),
+    )
+
+
+def _moments(shared: tuple[Array, Array], block: Rows) -> Block:
     weight = block.weight.sum()
-    share = block.weight / weight
+    share = block.weight * design.reciprocal(weight)
     (x, x_mean), (y, y_mean) = (design.deviations(design.take_rows(part, block), share) for part in shared)
     x, y = x * jnp.sqrt(share), y * jnp.sqrt(share)
     return Block(weight, x_mean, y_mean, x @ x.T, y @ x.T, (y * y).sum(axis=1))

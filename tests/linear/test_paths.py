@@ -185,7 +185,7 @@ def test_float32_iterations_are_certified_in_float64(shape, launched):
 
 
 def test_losses_from_shared_blocks_equal_those_from_the_rows():
-    X, y = simulate(1200, 160)
+    X, y = simulate(9000, 56)  # blocks long enough to go by chunks
     options = {"grid": {"alpha": [0.5, 0.05, 0.001]}, "cv": 4, "sample_weight": 1 + np.arange(len(y)) % 3}
     from_blocks, from_rows = (jl.tune(jl.Lasso(), X, y, scoring=name, **options).loss for name in ("mse", "rmse"))
     assert_allclose(from_blocks, from_rows**2, rtol=1e-10)
