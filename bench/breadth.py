@@ -124,7 +124,7 @@ def contender(side, name, size):
             calls = awkward(side, Path(folder)) if name == "awkward" else globals()[side](name, size, Path(folder))
             for interface, call in calls.items():
                 times = []
-                while len(times) < 2 - (side == "peer" and sum(times) > 1) or (sum(times[1:]) < 0.2 and times[0] < 1):
+                while len(times) < 2 - (side == "peer" and sum(times) > 5) or (sum(times[1:]) < 0.2 and times[0] < 1):
                     start = time.perf_counter()
                     call()
                     times.append(time.perf_counter() - start)
@@ -150,7 +150,7 @@ def main():
                 own, theirs = run("ours", cache=cache), run("peer", cache=cache) if has_peer else {}
             for interface, (first, warm, peak) in own.items():
                 other = (
-                    [seconds(theirs[interface][1]), f"{theirs[interface][1] / warm:.2g}×"]
+                    [seconds(theirs[interface][1]), f"{theirs[interface][1] / warm:.2f}×"]
                     if interface in theirs
                     else ["", ""]
                 )
