@@ -14,8 +14,7 @@ from jaxlasso.engine.padding import bucket, compact, pad
 from jaxlasso.linear import ridge
 from jaxlasso.models import linear
 
-_ABOVE, _BELOW, _MOST_DECADES = 100.0, 0.01, 13.0
-_FURTHER = 4  # decades that a tuning may add, for data with little noise
+_ABOVE, _BELOW, _MOST_DECADES = 100.0, 1e-6, 13.0  # data with little noise wants next to no shrinkage
 
 
 def run_ridge(
@@ -44,7 +43,7 @@ def run_ridge(
 def spectrum_range(
     model: Any, data: Data, row_sets: Lanes, factor: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Ridge has no alpha that zeroes everything, so its grid spans the eigenvalues, and 100 times beyond."""
+    """Ridge has no alpha that zeroes everything, so its grid spans the eigenvalues, with room on both sides."""
     penalised = np.where(factor > 0, factor, np.inf)
     scaled = model.with_params({"standardize": True})
     spectrum = run_ridge(scaled, data, row_sets, np.ones((row_sets.size, 1)), penalised, None, keep=False).spectrum
@@ -57,4 +56,4 @@ def spectrum_range(
         ).scaling.unit
         unit = np.where(unit > 0, unit, np.where(unit.any(axis=1), unit.max(axis=1), 1)[:, None])
         greatest, decades = greatest / unit.min(axis=1) ** 2, decades + 2 * np.ptp(np.log10(unit), axis=1)
-    return _ABOVE * greatest, decades, decades + _FURTHER
+    return _ABOVE * greatest, decades, decades
