@@ -52,11 +52,11 @@ class Program(NamedTuple):
         whole, split = PartitionSpec(), PartitionSpec("lanes")
         return jax.shard_map(share, mesh=self._mesh(), in_specs=(whole, split, whole), out_specs=split, check_vma=False)
 
-    def place(self, tree: Any, *, split: bool = False) -> Any:
-        """Put arrays on the program's devices: whole on each, or `split` by lane."""
+    def place(self, tree: Any) -> Any:
+        """Put arrays on the program's devices, whole on each."""
         if self.devices == 1:
             return jax.device_put(tree, local_devices(self.platform)[0])
-        return jax.device_put(tree, self._sharding(split))
+        return jax.device_put(tree, self._sharding(split=False))
 
     def compile(self, shared: Any, lanes: Any) -> Callable[[Any, Any, Any], Any]:
         leaves, structure = jax.tree.flatten((shared, lanes))

@@ -55,7 +55,7 @@ def shared_table(data: Data, intercept: bool) -> Any:
     if (key := ("table", bool(intercept))) not in data.cache:
         n, p = data.X.shape
         memory.require(16 * n * p, f"A table of {n:,} rows and {p:,} columns")
-        low, high = _extremes(data.X, 0, data.has_missing)
+        low, high = extremes(data.X, 0, data.has_missing)
         if (tiny := np.flatnonzero((high > low) & (high - low < _SMALLEST))).size:
             raise InputError(
                 f"Column {data.columns.encoded_names()[tiny[0]]!r} varies by under {_SMALLEST:g}. Rescale it."
@@ -79,7 +79,7 @@ def coarse_table(data: Data, intercept: bool) -> Any:
     """The shared table in float32, as a `Coarse`. Built once per call."""
     if (key := ("coarse", bool(intercept))) not in data.cache:
         table = shared_table(data, intercept)
-        size = np.abs(_extremes(table.columns, 1, data.has_missing)).max(axis=0)
+        size = np.abs(extremes(table.columns, 1, data.has_missing)).max(axis=0)
         size = np.where(size > 0, size, 1)
         columns = aligned_zeros(table.columns.shape, np.float32)
         np.multiply(table.columns, 1 / size[:, None], out=columns, casting="same_kind")
@@ -87,7 +87,7 @@ def coarse_table(data: Data, intercept: bool) -> Any:
     return data.cache[key]
 
 
-def _extremes(X: np.ndarray, axis: int, missing: bool) -> list[np.ndarray]:
+def extremes(X: np.ndarray, axis: int, missing: bool) -> list[np.ndarray]:
     return [each.reduce(X, axis) for each in ((np.fmin, np.fmax) if missing else (np.minimum, np.maximum))]
 
 

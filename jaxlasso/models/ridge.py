@@ -52,7 +52,7 @@ class Ridge(LeastSquaresPath):
         """Where one column's penalty is far weaker than another's, the eigenvalues lose the latter to rounding."""
         if not factor.all() or np.isfinite(self.bounds(data)).any() or self.solver == "cd":
             return False
-        spread = 1.0 if self.standardize else np.fmax.reduce(data.X, axis=0) - np.fmin.reduce(data.X, axis=0)
+        spread = 1.0 if self.standardize else np.ptp(linear.extremes(data.X, 0, data.has_missing), axis=0)
         weakness = spread / np.sqrt(factor)
         weakness = weakness[weakness > 0]
         return not weakness.size or bool(weakness.max() <= _WIDEST_RATIO * weakness.min())

@@ -42,11 +42,7 @@ class Job(NamedTuple):
     shared: Any  # a `path.Shared` of NumPy arrays
     requests: Any  # a `path.Request` with lanes on the first axis
     method: path.Method  # its solver is "auto" or "cd", and its slots are not yet chosen
-
-    @property
-    def rows(self) -> int:
-        """The most training rows in any lane."""
-        return int((self.lanes.train > 0).sum(axis=1).max())
+    rows: int  # the most training rows in any lane
 
     def suits_splitting(self, least_rows: int = 0) -> bool:
         """Splitting pays where l2 changes along a long path, which an active-set inverse cannot follow.

@@ -64,7 +64,8 @@ def solve_paths(
         np.int32(min(model.max_iter, 2**30)),
     )
     method = path.Method(model.solver, 0, penalty.then, metric, keep, data.has_missing)
-    job = Job(data, lanes, path.Shared(*shared), path.Request(*requests), method)
+    rows = int((lanes.train > 0).sum(axis=1).max())
+    job = Job(data, lanes, path.Shared(*shared), path.Request(*requests), method, rows)
     sheet = Sheet(job)
     columns = int(np.isfinite(penalty.l1_factor).sum(axis=1).max())
     (route or (whole.solve if whole.suits(job.rows, columns) else staged.solve))(job, sheet)
