@@ -3,12 +3,15 @@
 Modules that define commands import nothing heavy at the top, so that help and usage errors answer at once.
 """
 
+import gc
 import io
 import sys
 import warnings
 
 
 def main() -> None:
+    gc.disable()  # until `start_engine`
+
     from jaxlasso.cli.app import app
     from jaxlasso.core.errors import InputError
     from jaxlasso.io.values import OptionError
@@ -25,3 +28,5 @@ def main() -> None:
             sys.exit(2 if isinstance(error, OptionError) else 1)
         except MemoryError:
             sys.exit("Error: this machine ran out of memory.")
+        finally:
+            gc.enable()

@@ -27,7 +27,7 @@ class BothRules:
             return "The rules min and 1se choose the same model."
         effects = {rule: display.effects(tuning.model) for rule, tuning in self.tunings.items()}
         sizes = {rule: found.get("coef") or found.get("importance", {}) for rule, found in effects.items()}
-        used = {rule: [name for name, size in found.items() if np.any(size)] for rule, found in sizes.items()}
+        used = {rule: [name for name, size in found.items() if np.count_nonzero(size)] for rule, found in sizes.items()}
         # Several classes have a coefficient each, which is too much for one cell.
         names = [name for name in dict.fromkeys(used["1se"] + used["min"]) if np.ndim(sizes["min"][name]) == 0]
         shown = names[:_MOST_FEATURES]

@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal
 
 import jaxlasso
 from jaxlasso.cli import output
+from jaxlasso.cli.engine import start_engine
 from jaxlasso.cli.options import (
     Columns,
     Device,
@@ -91,7 +92,7 @@ def cv(
     from jaxlasso.cli.both_rules import both_rules
     from jaxlasso.io.schemes import splitter, whole_table
 
-    jaxlasso.enable_cache()
+    start_engine()
     model = recipe.estimator(data, family, seed)
     problem, common = (model, data.X, y, recipe.axes(model)), recipe.arguments(data, seed, device)
     folds = {

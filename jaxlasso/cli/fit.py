@@ -9,6 +9,7 @@ import typer
 
 import jaxlasso
 from jaxlasso.cli import output
+from jaxlasso.cli.engine import start_engine
 from jaxlasso.cli.options import Columns, Device, File, Json, Modelling, Overwrite, Reading, Seed, option
 from jaxlasso.io import values
 from jaxlasso.io.recipe import Recipe
@@ -43,7 +44,7 @@ def fit(
     from jaxlasso.cli.both_rules import both_rules
     from jaxlasso.io.schemes import whole_table
 
-    jaxlasso.enable_cache()
+    start_engine()
     model = recipe.estimator(data, family, seed)
     splits = whole_table(scheme, repeats, model, data, y, seed)
     tuning = jaxlasso.tune(model, data.X, y, recipe.axes(model), splits, **recipe.arguments(data, seed, device))
@@ -82,7 +83,7 @@ def predict(
     from jaxlasso.report.tables import csv_bytes, to_csv
     from jaxlasso.selection.display import plain
 
-    jaxlasso.enable_cache()
+    start_engine()
     model, trained_on = load_with_table(model_file)
     table = read_table(file, reading)
     rows = match_model(table, model, trained_on or {}, offset, keep or ())

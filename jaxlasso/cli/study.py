@@ -4,6 +4,7 @@ from typing import Annotated
 
 import jaxlasso
 from jaxlasso.cli import output
+from jaxlasso.cli.engine import start_engine
 from jaxlasso.cli.options import Device, Features, File, Json, OutFolder, Overwrite, Reading, Seed, option
 from jaxlasso.core.errors import InputError
 from jaxlasso.report.folder import check_folder
@@ -21,7 +22,7 @@ def prostate(
     Seed 0 reproduces the published table.
     """
     check_folder(out, overwrite)
-    jaxlasso.enable_cache()
+    start_engine()
     result = jaxlasso.prostate_study(seed, device)
     output.deliver(result, as_json, out, overwrite)
 
@@ -46,6 +47,6 @@ def laxgb(
     if data.y.dtype == object:
         raise InputError(f"The study predicts a number, but the target '{data.layout['target']}' holds labels.")
     output.say(data.summary, as_json)
-    jaxlasso.enable_cache()
+    start_engine()
     result = jaxlasso.laxgb_study(data.X, data.y, splits=splits, seed=seed, device=device)
     output.deliver(result, as_json, out, overwrite, [file], data=data.summary)

@@ -11,6 +11,7 @@ import typer
 
 import jaxlasso
 from jaxlasso.cli import output
+from jaxlasso.cli.engine import start_engine
 from jaxlasso.cli.options import Device, Json, Overwrite, Seed, option
 from jaxlasso.core.errors import InputError
 from jaxlasso.io import values
@@ -48,7 +49,7 @@ def sweep(
         parsed = read_spec(spec)
         for source in parsed.sources:
             output.say(source.summary, as_json)
-        jaxlasso.enable_cache()
+        start_engine()
         result = jaxlasso.sweep(parsed, out, client=scheduler, workers=workers, device=device)
     output.show(as_json, result)
     if result.failed:
@@ -75,7 +76,7 @@ def tuning(
         raise InputError("--workers and --scheduler need --out, where the pieces are kept.")
     resumed = out is not None and _holds_the_study(out)
     check_folder(out, overwrite or resumed)
-    jaxlasso.enable_cache()
+    start_engine()
     if out is None:
         result = jaxlasso.tuning_study(widths, replicates, seed, device)
     else:

@@ -52,7 +52,7 @@ def effects_table(model: Any) -> str:
     if not found:
         return ""
     kind = "coef" if "coef" in found else "importance"
-    used = [(name, value) for name, value in found[kind].items() if np.any(value)]
+    used = [(name, value) for name, value in found[kind].items() if np.count_nonzero(value)]
     rows = [("(intercept)", found.get("intercept"))] * (kind == "coef") + used[:_MOST_COEFFICIENTS]
     values = np.array([value for _, value in rows]).reshape(len(rows), -1 if rows else 1).T
     heads = ["coefficient" if kind == "coef" else kind] if len(values) == 1 else list(map(str, model.classes_))
