@@ -13,7 +13,7 @@ from bench.measure import CORES
 from bench.path_problems import INNER, INNER_FITS, OUTER, POINTS, TUNINGS, Problem
 from bench.peers.workers import Fold, Pool, Setting, Task
 
-_MODULES = {"lars": "sklearn.linear_model", "sklearn": "sklearn.linear_model"}
+_MODULES = {"celer": "celer", "adelie": "adelie"}  # the other Python peers stand on scikit-learn
 
 
 def job(peer: str, folder: str, threshold: float, gram: bool) -> tuple[Callable, Callable]:
@@ -42,10 +42,10 @@ def job(peer: str, folder: str, threshold: float, gram: bool) -> tuple[Callable,
 def warm_pool(peer: str, problem: Problem, folder: str, setting: Setting) -> Pool:
     """A pool whose workers have loaded the peer and used it."""
     if peer != "glmnet":
-        importlib.import_module(_MODULES.get(peer, peer))  # once, before the fork
+        importlib.import_module(_MODULES.get(peer, "sklearn.linear_model"))  # once, before the fork
     pool = Pool(peer, problem, folder)
     for _ in range(2):  # R compiles a function on its second call
-        pool.map([Task(0, 2)] * CORES, setting, keep=False)
+        pool.map([Task(0, min(2, len(problem.alphas)))] * CORES, setting, keep=False)
     return pool
 
 
@@ -64,4 +64,4 @@ def _version(peer: str) -> str:
     if peer == "glmnet":
         script = 'cat(format(packageVersion("glmnet")))'
         return subprocess.check_output(["Rscript", "--default-packages=utils", "-e", script], text=True)
-    return metadata.version("scikit-learn" if peer in _MODULES else peer)
+    return metadata.version(_MODULES.get(peer, "scikit-learn"))

@@ -20,7 +20,7 @@ def lars(Z: NDArray, y: NDArray, alphas: NDArray, l1_ratio: float, threshold: fl
     knots, _, coef = lars_path(
         Z, y, Gram=gram or None, method="lasso", alpha_min=alphas[-1], max_iter=20 * len(y), copy_X=False
     )
-    used, coef = _compact(coef)
+    used, coef = compact(coef)
     position = np.interp(-alphas, -knots, np.arange(len(knots)))
     before = position.astype(int)
     after = np.minimum(before + 1, len(knots) - 1)
@@ -33,7 +33,7 @@ def sklearn(Z: NDArray, y: NDArray, alphas: NDArray, l1_ratio: float, threshold:
 
     products = {"precompute": Z.T @ Z, "Xy": y @ Z} if gram else {"precompute": False}
     settings = {"tol": threshold, "max_iter": UNLIMITED, "check_input": False, "copy_X": False}
-    return _compact(enet_path(Z, y, alphas=alphas, l1_ratio=l1_ratio, **products, **settings)[1])
+    return compact(enet_path(Z, y, alphas=alphas, l1_ratio=l1_ratio, **products, **settings)[1])
 
 
 def celer(Z: NDArray, y: NDArray, alphas: NDArray, l1_ratio: float, threshold: float, gram: bool) -> Path:
@@ -41,7 +41,7 @@ def celer(Z: NDArray, y: NDArray, alphas: NDArray, l1_ratio: float, threshold: f
     from celer import celer_path
 
     settings = {"tol": threshold, "max_iter": 100, "prune": True}
-    return _compact(celer_path(Z, y, "lasso", alphas=alphas, l1_ratio=l1_ratio, **settings)[1])
+    return compact(celer_path(Z, y, "lasso", alphas=alphas, l1_ratio=l1_ratio, **settings)[1])
 
 
 def adelie(Z: NDArray, y: NDArray, alphas: NDArray, l1_ratio: float, threshold: float, gram: bool) -> Path:
@@ -59,6 +59,6 @@ def adelie(Z: NDArray, y: NDArray, alphas: NDArray, l1_ratio: float, threshold: 
     return used, state.betas[:, used].toarray().T
 
 
-def _compact(coef: NDArray) -> Path:
+def compact(coef: NDArray) -> Path:
     used = np.flatnonzero(coef.any(axis=1))
     return used, coef[used]

@@ -4,6 +4,7 @@ import multiprocessing
 import subprocess
 import time
 import warnings
+from contextlib import suppress
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
 from typing import NamedTuple
@@ -12,8 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bench.measure import CORES
-from bench.path_problems import Problem
-from bench.peers import solvers
+from bench.path_problems import POINTS, Problem
+from bench.peers import boosters, models, solvers
 
 
 class Task(NamedTuple):
@@ -42,17 +43,27 @@ class Fold(NamedTuple):
 def fit_fold(peer: str, problem: Problem, columns: NDArray, task: Task, setting: Setting, keep: bool) -> Fold:
     """Standardise a fold, fit its path and score it. ``columns`` is Xᵀ, contiguous."""
     train, test = np.flatnonzero(problem.train[task.fit]), np.flatnonzero(problem.test[task.fit])
+    if hasattr(boosters, peer):
+        return _boost_fold(peer, problem, train, test, task)
     Z, y = columns.take(train, axis=1).T, problem.y[train]
     mean = Z.mean(axis=0)
     Z -= mean
     scale = np.sqrt(np.einsum("ij,ij->j", Z, Z) / len(y))
     Z *= 1 / scale
-    solve = getattr(solvers, peer)
+    solve = getattr(solvers if hasattr(solvers, peer) else models, peer)
     used, coef = solve(Z, y - y.mean(), problem.alphas[: task.points], problem.l1_ratio, *setting)
     coef = coef / scale[used, None]
     predictions = columns[used].take(test, axis=1).T @ coef + (y.mean() - mean[used] @ coef)
     loss = ((predictions - problem.y[test, None]) ** 2).sum(axis=0) / max(len(test), 1)
     return Fold(loss, predictions[:, -1], used, coef) if keep else Fold(loss, predictions[:, -1])
+
+
+def _boost_fold(peer: str, problem: Problem, train: NDArray, test: NDArray, task: Task) -> Fold:
+    """Trees have no path to follow, so a task that stops short of the grid fits its last point alone."""
+    X, y, point = problem.X, problem.y, task.points - 1 if task.points < POINTS else None
+    eta = getattr(boosters, peer)(X[train], y[train], X[test], problem.alphas, problem.family, point)
+    loss = (eta - y[test]) ** 2 if problem.family == "gaussian" else np.logaddexp(0, (1 - 2 * y[test]) * eta)
+    return Fold(loss.sum(axis=1), eta[-1])
 
 
 class PythonWorker:
@@ -72,9 +83,10 @@ class PythonWorker:
         sklearn.set_config(assume_finite=True, skip_parameter_validation=True)
         warnings.simplefilter("ignore")  # the gap says whether a fit converged
         columns = np.ascontiguousarray(problem.X.T)
-        while True:
-            tasks, setting, keep = line.recv()
-            line.send([fit_fold(peer, problem, columns, task, setting, keep) for task in tasks])
+        with suppress(EOFError):  # the benchmark has ended
+            while True:
+                tasks, setting, keep = line.recv()
+                line.send([fit_fold(peer, problem, columns, task, setting, keep) for task in tasks])
 
     def send(self, tasks: list[Task], setting: Setting, keep: bool) -> None:
         self.replies.send((tasks, setting, keep))

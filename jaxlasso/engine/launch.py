@@ -30,6 +30,7 @@ def run(
     lane_bytes: int,
     lockstep: bool = False,
     fused_sums: bool = False,
+    quick_compile: bool = True,
     finish: Callable[[Any, slice], Any] | None = None,
     **static: Hashable,
 ) -> Any:
@@ -38,7 +39,7 @@ def run(
     `shared` and `lanes` are pytrees of arrays, the latter with one entry per lane. `lane_bytes` is the memory that
     one lane works in. A GPU always advances a batch in lockstep; the CPU takes its lanes in turn unless `lockstep`
     is set. With `finish`, each batch's outputs and lanes are passed to it, and its results are listed.
-    `fused_sums` suits a kernel that reduces long elementwise expressions (see `Program`).
+    `Program` describes `fused_sums` and `quick_compile`.
     """
     memory.keep_freed_memory()
     platform = resolve(device)
@@ -46,7 +47,7 @@ def run(
     devices = min(len(local_devices(platform)), count)
     # Not on several CPU devices: there, batched LAPACK calls can each wait for threads that the others hold.
     lockstep = platform != "cpu" or (lockstep and devices == 1)
-    program = Program(kernel, tuple(static.items()), platform, lockstep, devices, fused_sums)
+    program = Program(kernel, tuple(static.items()), platform, lockstep, devices, fused_sums, quick_compile)
     shared_bytes = sum(leaf.nbytes for leaf in jax.tree.leaves(shared))
     room = memory.lanes_that_fit(count, lane_bytes, shared_bytes, platform)
     capacity, size, threads = _plan(program, count, room, lane_bytes)

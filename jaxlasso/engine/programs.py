@@ -1,4 +1,4 @@
-"""From a kernel for one lane to a compiled program for a batch. The only place that calls `jit`."""
+"""From a kernel for one lane to a compiled program for a batch."""
 
 from __future__ import annotations
 
@@ -24,6 +24,7 @@ _CPU_OPTIONS: dict[str, Any] = {
     "xla_disable_hlo_passes": "cpu-parallel-task-assigner,tree_reduction_rewriter",
 }
 _FUSED_SUMS = {"xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"}
+_QUICK_COMPILE = {"xla_cpu_use_fusion_emitters": False}
 _compiling = threading.Lock()
 
 
@@ -36,6 +37,7 @@ class Program(NamedTuple):
     lockstep: bool  # all lanes of the batch advance together, rather than one after another
     devices: int = 1
     fused_sums: bool = False  # on a CPU, reduce in XLA's own loops: its library needs each operand in memory first
+    quick_compile: bool = True  # on a CPU, halve the compile time; long elementwise loops then run a third slower
 
     def function(self) -> Callable[[Any, Any, Any], Any]:
         """A function of the shared arrays, a batch of lanes, and how many of those are not padding."""
@@ -79,7 +81,8 @@ def _compile(program: Program, structure: Any, shapes: tuple[Any, ...]) -> Calla
             options["in_shardings"] = tuple(map(program._sharding, (False, True, False)))
         lowered = jax.jit(program.function(), **options).lower(shared, lanes, jax.ShapeDtypeStruct((), np.int32))
         on_cpu = _CPU_OPTIONS | (_FUSED_SUMS if program.fused_sums else {})
-        return lowered.compile(on_cpu if program.platform == "cpu" else None)
+        on_cpu |= _QUICK_COMPILE if program.quick_compile else {}
+        return _with_options(lowered, on_cpu if program.platform == "cpu" else {})
 
     name = f"{program.kernel.__module__}.{program.kernel.__qualname__}"
     description = f"{name} {program[1:]} {structure} {shapes}"
@@ -87,6 +90,17 @@ def _compile(program: Program, structure: Any, shapes: tuple[Any, ...]) -> Calla
     if program.devices > 1 or not name.startswith("jaxlasso.") or "<" in description:
         return compile_now()  # type: ignore[no-any-return]
     return load_or_compile(description, local_devices(program.platform)[0], compile_now)  # type: ignore[no-any-return]
+
+
+def _with_options(lowered: Any, options: dict[str, Any]) -> Any:
+    """XLA's options come and go between releases. These only tune speed, so one that it refuses is left out."""
+    try:
+        return lowered.compile(options)
+    except jax.errors.JaxRuntimeError as error:
+        known = {name: value for name, value in options.items() if name not in str(error)}
+        if known == options:
+            raise
+    return _with_options(lowered, known)
 
 
 def _in_lockstep(kernel: Kernel, shared: Any, lanes: Any, count: Any) -> Any:

@@ -61,7 +61,9 @@ def grow(data: Data, lanes: Lanes, runs: list[Run], method: str) -> Iterator[tup
         step = max(min(_HOST_BYTES, memory.budget() // 2) // host, 1)
         for piece in (group[at : at + step] for at in range(0, len(group), step)):
             batch, base, unit = _as_lanes(data, lanes, piece, rows, width, stages)
-            margin, trees = launch.run(boost, table, batch, device=data.device, lane_bytes=host + work, plan=plan)
+            margin, trees = launch.run(
+                boost, table, batch, device=data.device, lane_bytes=host + work, quick_compile=False, plan=plan
+            )
             for i, run in enumerate(piece):
                 added = margin[i, batch.stages[i].searchsorted(run.trees), :, : len(data.X)]
                 forest = None

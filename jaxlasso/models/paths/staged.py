@@ -71,7 +71,17 @@ def _advance(job: Job, sheet: Sheet, lanes: np.ndarray, batch: Any, capacity: _C
     size += columns**2 * (solver == "cd") + table.size * job.data.has_missing + 5 * working_set.SEGMENT * len(table)
     options = {"device": job.data.device, "method": job.compiled_for(solver, slots), "columns": columns}
     tables = (job.shared, linear.coarse_table(job.data, job.shared.frame.intercept))
-    return launch(working_set.advance, tables, batch, sheet, lanes, lane_bytes=8 * size, fused_sums=True, **options)
+    return launch(
+        working_set.advance,
+        tables,
+        batch,
+        sheet,
+        lanes,
+        lane_bytes=8 * size,
+        fused_sums=True,
+        quick_compile=solver != "splitting",
+        **options,
+    )
 
 
 def launch(

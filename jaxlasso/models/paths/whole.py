@@ -75,6 +75,7 @@ def solve(job: Job, sheet: Sheet) -> None:
             lane_bytes=8 * (features * (2 * rows + 2 * width + 4 * points) + 3 * slots * slots + points * rows),
             finish=record,
             fused_sums=True,
+            quick_compile=solver != "splitting",
             method=job.compiled_for(solver, slots),
             gram=gram,
         )
