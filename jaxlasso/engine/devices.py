@@ -38,10 +38,14 @@ def local_devices(platform: str) -> tuple[Any, ...]:
 
 @contextmanager
 def numerics(platform: str) -> Iterator[None]:
-    """Float64 and exact products, for this thread only. Without the latter, CUDA multiplies float32 in TF32."""
+    """Float64 and full-precision products, for this thread only.
+
+    CUDA would multiply float32 in TF32. A CPU's default is full precision already, and asking for the highest there
+    makes JAX 0.12 multiply a matrix by a vector twelve times as slowly.
+    """
     with (
         jax.enable_x64(True),
-        jax.default_matmul_precision("highest"),
+        jax.default_matmul_precision("default" if platform == "cpu" else "highest"),
         jax.numpy_rank_promotion("allow"),
         jax.numpy_dtype_promotion("standard"),
         jax.default_device(local_devices(platform)[0]),
