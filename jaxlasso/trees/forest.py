@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from jaxlasso.trees.growth import goes_right
 
 # Trees × rows that are walked at once: enough to hide NumPy's overhead, few enough to stay in cache.
-_CHUNK = 2**16
+_CHUNK = 2**14
 
 
 class Forest(NamedTuple):
@@ -32,22 +32,29 @@ class Forest(NamedTuple):
     def staged(self, X: NDArray, stages: NDArray) -> NDArray:
         """The sum of the first k rounds for each k in `stages`, as (stages, outputs, rows)."""
         rounds, outputs, nodes = self.column.shape
-        column, threshold, missing_left, gain, value = (np.ravel(part) for part in self)
-        root = nodes * np.arange(rounds * outputs)[:, None]
-        total = np.empty((len(stages), outputs, len(X)))
+        root, splits = nodes * np.arange(rounds * outputs)[:, None], self.gain > 0
+        # A leaf sends every row left, and is its own left child.
+        to_left = (splits * np.arange(nodes)).ravel() + np.arange(splits.size)
+        threshold, missing_left = np.where(splits, self.threshold, np.nan), self.missing_left | ~splits
+        column, total = self.column.astype(np.intp), np.empty((len(stages), outputs, len(X)))
         step = max(1, _CHUNK // max(1, rounds * outputs))
         for start in range(0, len(X), step):
-            block = X[start : start + step]
-            row, node = np.arange(len(block)), np.ones((len(root), len(block)), np.intp)
+            block = np.ascontiguousarray(X[start : start + step])
+            row, at = X.shape[1] * np.arange(len(block)), np.repeat(root + 1, len(block), axis=1)
+            has_missing = np.isnan(block).any()
             for _ in range(nodes.bit_length() - 1):
-                at = root + node
-                right = goes_right(block[row, column[at]], threshold[at], missing_left[at])
-                node = np.where(gain[at] > 0, 2 * node + right, node)
-            sums = np.zeros((rounds + 1, outputs, len(block)))
-            np.cumsum(value[2 * root + node].reshape(sums[1:].shape), axis=0, out=sums[1:])
-            total[:, :, start : start + step] = sums[stages]
+                x, cut = _take(block, _take(column, at) + row), _take(threshold, at)
+                at = _take(to_left, at) + (goes_right(x, cut, _take(missing_left, at)) if has_missing else x >= cut)
+            leaves = _take(self.value, at + root).reshape(rounds, outputs, len(block))
+            for stage, count in enumerate(stages):
+                leaves[:count].sum(axis=0, out=total[stage, :, start : start + step])
         return total
 
     def gain_by_column(self, columns: int) -> NDArray:
         """The total gain of each column's splits."""
         return np.bincount(self.column.ravel(), self.gain.ravel(), columns).astype(float)
+
+
+def _take(array: NDArray, index: NDArray) -> NDArray:
+    """From the flattened array. The indices are in range, and this mode is the quickest."""
+    return array.take(index, mode="wrap")
