@@ -23,7 +23,7 @@ class Status(IntEnum):
 class Store(Protocol):
     """The fitted parameters of every lane and point."""
 
-    def predict(self, data: Data, rows: np.ndarray | slice, lane: int) -> np.ndarray:
+    def predict(self, data: Data, rows: np.ndarray | slice, lane: int, points: slice = slice(None)) -> np.ndarray:
         """The linear predictor without the offset: (points, rows), with a last axis for many classes."""
         ...
 

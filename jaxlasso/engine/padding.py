@@ -39,6 +39,21 @@ def compact(weight: np.ndarray, capacity: int | None = None) -> Rows:
     return Rows(position, packed)
 
 
+def positions_of(marked: np.ndarray, most: int) -> np.ndarray:
+    """The positions marked in each row, padded with -1 to the bucket of `most`."""
+    row, column = np.divmod(np.flatnonzero(marked), marked.shape[1])
+    positions = np.full((len(marked), bucket(most)), -1, np.int32)
+    positions[row, np.arange(len(row)) - row.searchsorted(row)] = column
+    return positions
+
+
+def marked_at(positions: np.ndarray, used: np.ndarray, width: int) -> np.ndarray:
+    """Rows of this width that are true at the `used` positions."""
+    marked = np.zeros((len(used), width), bool)
+    marked[np.nonzero(used)[0], positions[used]] = True
+    return marked
+
+
 def aligned_zeros(shape: tuple[int, ...], dtype: Any = np.float64) -> np.ndarray:
     """Zeros on a 64-byte boundary, which JAX's CPU client uses in place instead of copying."""
     size = math.prod(shape) * np.dtype(dtype).itemsize

@@ -101,7 +101,8 @@ def solve(
     def maintain_then_advance(state: tuple[_Fit, _Progress, Array, Array]) -> tuple[_Fit, _Progress, Array, Array]:
         fit, progress, coefs, counts = state
         inside = (fit.coef != 0) & (fit.coef > terms.lower) & (fit.coef < terms.upper)
-        l2 = path.at(progress.point, terms)[1] * (1 - 0.7 * slowest)  # aimed at the points to come
+        now, last = (path.at(point, terms)[1] for point in (progress.point, path.count - 1))
+        l2 = jnp.maximum(now * (1 - 0.7 * slowest), jnp.minimum(last, now))  # aimed at the points to come
         kept = lax.cond(progress.stale, lambda old: old.rebuilt(problem, inside, l2), Inverse.flushed, fit.inverse)
         return lax.while_loop(
             lambda s: unfinished(s[1]) & ~s[1].stale & (s[0].inverse.pending <= room - CANDIDATES),

@@ -10,7 +10,7 @@ from jaxtyping import Array, Float, Int
 
 from jaxlasso.core.data import Rows
 from jaxlasso.core.metrics import Metric
-from jaxlasso.linear import design, pilot, screening, small_path
+from jaxlasso.linear import design, homotopy, pilot, screening
 from jaxlasso.linear.certificate import certify
 from jaxlasso.linear.indexing import first_least, row
 from jaxlasso.linear.quadratic import DataForm, GramForm, Path, Terms
@@ -62,7 +62,7 @@ def solve(shared: Shared, lane: Lane, *, metric: Metric | None, keep: bool, miss
         first, pilot_gap = _pilot(problem, own.unit, l2, m, shared.max_iter)
         weight = pilot.adaptive_weights(first * own.unit, jnp.sqrt(problem.total), m, gamma)
         coef, mean_square, gap, steps = _path(problem, own.unit, weight, lane.ratio, l2, shared.max_iter)
-        return coef, mean_square, jnp.maximum(gap, pilot_gap), jnp.full(len(gap), steps)
+        return coef, mean_square, jnp.maximum(gap, pilot_gap), steps
 
     coef, mean_square, gap, steps = lax.map(both_stages, (lane.l2, lane.gamma))
     loss = slopes = intercept = fill = None
@@ -116,7 +116,7 @@ def _path(
     terms = Terms(weight * unit, unit**2, -bound, bound)
     top = pilot.CLEARANCE * (jnp.abs(problem.target) / terms.l1_factor).max()
     path = Path(top * ratio, jnp.full(len(ratio), l2), jnp.int32(len(ratio)))
-    coef, steps = small_path.solve(problem, terms.l1_factor, l2 * terms.l2_factor, path.l1, max_iter)
+    coef, steps, _ = homotopy.solve(problem, terms, path, max_iter, len(unit))
     gap, unscaled, _ = certify(problem, terms, path, coef)
     # RSS is quadratic in the gain, so the certificate's value spares a second product with the Gram matrix.
     gain, explained = 1 + l2, coef @ problem.target

@@ -6,6 +6,7 @@ one l2 for the whole path, a positive l1 factor on every column, and no bounds b
 
 from __future__ import annotations
 
+from functools import partial
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -13,7 +14,8 @@ from jax import lax
 from jaxtyping import Array, Bool, Float
 
 from jaxlasso.linear.indexing import first_least, row, with_row
-from jaxlasso.linear.quadratic import Limits, Path, Quadratic, Solved, Terms
+from jaxlasso.linear.one_piece import in_one_piece
+from jaxlasso.linear.quadratic import GramForm, Path, Quadratic, Solved, Terms
 from jaxlasso.linear.swept import Implicit, Swept, unswept
 
 _DEPENDENT = 1e-11  # a column with less of its variance outside the support's span cannot enter
@@ -33,11 +35,11 @@ class _Knot(NamedTuple):
     coefs: Float[Array, "points features"]
 
 
-def solve(problem: Quadratic, terms: Terms, path: Path, limits: Limits, slots: int) -> Solved:
+def solve(problem: Quadratic, terms: Terms, path: Path, max_iter: Array, slots: int) -> Solved:
     """Rounding builds up from knot to knot, so the caller must certify the result. Unreached points stay zero."""
     features, points = len(problem.rows), len(path.l1)
     factor, usable, l2 = terms.l1_factor, terms.upper > terms.lower, path.l2[0] * terms.l2_factor
-    most_steps = jnp.minimum(limits.max_iter + 1, _MOST_STEPS_PER_SLOT * slots)
+    most_steps = jnp.minimum(max_iter + 1, _MOST_STEPS_PER_SLOT * slots)
 
     def unfinished(knot: _Knot) -> Array:
         return (knot.point < path.count) & (knot.steps < most_steps)
@@ -84,7 +86,8 @@ def solve(problem: Quadratic, terms: Terms, path: Path, limits: Limits, slots: i
 
     def some_knots(knot: _Knot) -> _Knot:
         knot = knot._replace(tableau=knot.tableau.flushed())
-        return lax.while_loop(lambda knot: unfinished(knot) & knot.tableau.has_room, to_next_knot, knot)
+        walk = partial(lax.while_loop, lambda knot: unfinished(knot) & knot.tableau.has_room, to_next_knot, knot)
+        return in_one_piece(walk) if isinstance(problem, GramForm) else walk()  # the other tableau scatters
 
     gradient, zero, count = problem.gradient(problem.target), jnp.zeros(features), jnp.int32(0)
     top = jnp.where(usable, jnp.abs(gradient) / factor, 0).max()

@@ -56,11 +56,17 @@ class Inverse(NamedTuple):
         used, basis = indexing.rows(free, position), indexing.rows(problem.rows, position)
         both, identity = used[:, None] & used, jnp.eye(len(used))
         gram = problem.products(basis, basis, position) + identity * (indexing.rows(l2, position) + JITTER)
-        # The transposition is free: it turns rows-first storage into the columns-first storage of LAPACK.
-        factor = lax.linalg.cholesky(jnp.where(both, gram, identity).T, symmetrize_input=False)
-        root = indexing.transposed(lax.linalg.triangular_solve(factor, identity, left_side=True, lower=True))
+        root = inverse_root(jnp.where(both, gram, identity))
         matrix = jnp.where(both, root @ root.T, 0)
         return Inverse(position, used, basis, matrix, self.vectors, jnp.zeros_like(self.gains), jnp.int32(0))
+
+
+def inverse_root(matrix: Float[Array, "k k"]) -> Float[Array, "k k"]:
+    """A triangular R such that R Rᵀ is the inverse of a positive definite matrix."""
+    # The transposition is free: it turns rows-first storage into the columns-first storage of LAPACK.
+    factor = lax.linalg.cholesky(matrix.T, symmetrize_input=False)
+    identity = jnp.eye(len(matrix), dtype=matrix.dtype)
+    return indexing.transposed(lax.linalg.triangular_solve(factor, identity, left_side=True, lower=True))
 
 
 def correction(vectors: Array, gains: Array, vector: Array) -> Array:

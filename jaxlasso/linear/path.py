@@ -89,7 +89,7 @@ def make_terms(own: design.Scaling, request: Request, lower: Array, upper: Array
 def solve(problem: Quadratic, terms: Terms, path: Path, limits: Limits, start: Array | None, method: Method) -> Solved:
     """Solve from `start`, or from zero, with nothing else remembered."""
     if method.solver == "homotopy":
-        return homotopy.solve(problem, terms, path, limits, method.slots)
+        return homotopy.solve(problem, terms, path, limits.max_iter, method.slots)
     stale = jnp.bool_(start is not None)
     start = jnp.zeros(len(problem.rows)) if start is None else start
     if method.solver == "cd":

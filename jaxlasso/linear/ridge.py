@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import NamedTuple
 
 import jax.numpy as jnp
+from jax import lax
 from jaxtyping import Array, Float
 
 from jaxlasso.core.data import Rows
 from jaxlasso.core.metrics import Metric
 from jaxlasso.linear import design
+from jaxlasso.linear.indexing import transposed
+from jaxlasso.linear.inverse import inverse_root
 
 _NULL = 1e-14  # eigenvalues under this share of the largest are rounding
+_WELL_POSED = 1e-7  # an alpha past this share of the trace leaves a Cholesky factor nine digits
 
 
 class Shared(NamedTuple):
@@ -29,7 +34,6 @@ class Lane(NamedTuple):
 
 
 class Result(NamedTuple):
-    spectrum: Float[Array, " rank"]
     size: Float[Array, " points"]  # the trace of the hat matrix
     mean_square: Float[Array, " points"]
     loss: Float[Array, " points"] | None
@@ -39,6 +43,7 @@ class Result(NamedTuple):
 
 
 def solve_ridge(shared: Shared, lane: Lane, *, metric: Metric | None, keep: bool, missing: bool) -> Result:
+    """On wide data the unknowns are one weight for each row, and the coefficients are z times those."""
     table, y = shared.table, shared.y[lane.response]
     share = lane.train.weight / lane.train.weight.sum()
     z, own = design.standardised(design.take_rows(table.columns, lane.train), share, table.pivot, shared.frame, missing)
@@ -46,21 +51,34 @@ def solve_ridge(shared: Shared, lane: Lane, *, metric: Metric | None, keep: bool
     stretch = design.reciprocal(own.unit) / jnp.sqrt(lane.factor)  # makes the penalty the same on every column
     z = z * stretch[:, None]
     is_tall = len(z) <= z.shape[1]
-    spectrum, vectors = jnp.linalg.eigh(z @ z.T if is_tall else z.T @ z)
-    spectrum = jnp.where(spectrum > _NULL * spectrum[-1], spectrum, 0)
-    inverse = jnp.where(spectrum > 0, design.reciprocal(spectrum + lane.alpha[:, None]), 0)
-    along = (z @ target if is_tall else target) @ vectors
-    weights = inverse * along
-    explained = along**2 * (design.reciprocal(spectrum) if is_tall else spectrum > 0)
-    left = 1 - spectrum * inverse
-    mean_square = jnp.maximum(target @ target - explained.sum(), 0) + left**2 @ explained
-    directions = (vectors if is_tall else z @ vectors) * stretch[:, None]
+    by_row = z.T if is_tall else transposed(z)
+    gram, right = (z @ by_row, z @ target) if is_tall else (by_row @ z, target)
+    solve = partial(_by_eigenvalues, gram, right, lane.alpha)
+    if len(lane.alpha) == 1:
+        is_safe = lane.alpha[0] > _WELL_POSED * jnp.trace(gram)
+        weights, size = lax.cond(is_safe, partial(_by_cholesky, gram, right, lane.alpha), solve)
+    else:
+        weights, size = solve()
+    mean_square = ((target - weights @ (z if is_tall else gram)) ** 2).sum(axis=1)
     loss = coef = intercept = None
     if metric is not None and lane.test is not None:
-        eta = level + weights @ (directions.T @ own.apply(design.take_rows(table.columns, lane.test), missing))
+        new = own.apply(design.take_rows(table.columns, lane.test), missing) * stretch[:, None]
+        eta = level + weights @ (new if is_tall else by_row @ new)
         loss = metric(y[lane.test.position], eta, lane.test.weight)
     if keep:
-        coef, intercept = design.in_data_units(weights @ directions.T, level, own, table.pivot)
-    return Result(
-        spectrum, inverse @ spectrum, mean_square, loss, coef, intercept, own.mean + table.pivot if keep else None
-    )
+        slopes = (weights if is_tall else weights @ by_row) * stretch
+        coef, intercept = design.in_data_units(slopes, level, own, table.pivot)
+    return Result(size, mean_square, loss, coef, intercept, own.mean + table.pivot if keep else None)
+
+
+def _by_eigenvalues(gram: Array, right: Array, alpha: Array) -> tuple[Array, Array]:
+    """(gram + alpha)⁻¹ · right within the span of `gram`, and the hat matrix's trace, for each alpha."""
+    spectrum, vectors = jnp.linalg.eigh(gram.T, symmetrize_input=False)
+    inverse = jnp.where(spectrum > _NULL * spectrum[-1], design.reciprocal(spectrum + alpha[:, None]), 0)
+    return (inverse * (right @ vectors)) @ vectors.T, inverse @ spectrum
+
+
+def _by_cholesky(gram: Array, right: Array, alpha: Array) -> tuple[Array, Array]:
+    """The same for one alpha, at a quarter of the cost."""
+    root = inverse_root(gram + alpha * jnp.eye(len(gram)))
+    return (root @ (right @ root))[None], jnp.maximum(len(gram) - alpha * (root**2).sum(), 0)

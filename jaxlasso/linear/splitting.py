@@ -16,6 +16,7 @@ from jaxtyping import Array, Float
 
 from jaxlasso.linear.certificate import certify
 from jaxlasso.linear.indexing import transposed
+from jaxlasso.linear.inverse import inverse_root
 from jaxlasso.linear.quadratic import DataForm, Limits, Path, Quadratic, Solved, Terms
 
 BLOCK = 16
@@ -126,10 +127,8 @@ def _factorise(problem: Quadratic, rho: Array) -> tuple[Array, ...]:
     """rho (G + rho)⁻¹; or, for wide data, B and Bᵀ such that it equals I − B Bᵀ."""
     rows, rho = problem.rows.astype(jnp.float32), rho.astype(jnp.float32)
     is_wide = isinstance(problem, DataForm)
-    identity = jnp.eye(rows.shape[1], dtype=jnp.float32)
     gram = transposed(rows) @ rows if is_wide else rows
-    lower = lax.linalg.cholesky((gram + rho * identity).T, symmetrize_input=False)
-    root = transposed(lax.linalg.triangular_solve(lower, identity, left_side=True, lower=True))
+    root = inverse_root(gram + rho * jnp.eye(len(gram), dtype=jnp.float32))
     if not is_wide:
         return (rho * (root @ root.T),)
     half = rows @ root

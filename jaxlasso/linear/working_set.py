@@ -7,7 +7,7 @@ fixed number of columns and slots. A lane that outgrows them stops and hands its
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -23,7 +23,7 @@ from jaxlasso.linear.inverse import Inverse
 from jaxlasso.linear.quadratic import DataForm, Limits, Path
 
 SEGMENT = 8
-_LONGEST_STRIDE = 0.85  # the least ratio of one l1 to the last; waypoints fill any wider gap in the grid
+_LONGEST_STRIDE = 0.75  # the least ratio of one l1 to the last; waypoints fill any wider gap in the grid
 _DEEPEST_WAYPOINT = 1e-4  # of the top
 MOST_FAILURES = 3
 CROWDED = 0.7  # the share of a working set that the support may fill
@@ -43,7 +43,7 @@ class Place(NamedTuple):
 class Lane(NamedTuple):
     request: path.Request
     train: Rows
-    scaling: design.Scaling
+    null: Any  # the model with no slopes: a `Survey` for least squares, and otherwise a `glm.null.Null`
     top: Array  # the least l1 that keeps every coefficient at zero
     place: Place
 
@@ -64,7 +64,7 @@ class _State(NamedTuple):
 
 def advance(tables: tuple[path.Shared, Coarse], lane: Lane, *, method: path.Method, columns: int) -> Result:
     shared, coarse = tables
-    request, own, train = lane.request, lane.scaling, lane.train
+    request, own, train = lane.request, lane.null.scaling, lane.train
     features = len(shared.table.columns)
     coarse = coarse.imputed(own.mean, method.missing)
     y = shared.y[request.response]
@@ -160,7 +160,7 @@ def next_stretch(whole: Path, place: Place, top: Array, length: int = SEGMENT) -
         wanted = jnp.minimum(point, whole.count - 1)
         l1, l2, waypoint = (row(whole.l1, wanted), row(whole.l2, wanted), _LONGEST_STRIDE * jnp.minimum(last, top))
         arrives = (l1 >= waypoint) | (l1 == 0) | (waypoint < _DEEPEST_WAYPOINT * top)
-        l1, l2 = jnp.where(arrives, l1, waypoint), jnp.where(arrives, l2, l2 * waypoint / l1)
+        l1 = jnp.where(arrives, l1, waypoint)  # a waypoint has its point's l2, so that one inverse serves both
         wanted_still = point < whole.count
         return (point + arrives, l1), (l1, l2, jnp.where(arrives & wanted_still, point, len(whole.l1)), wanted_still)
 

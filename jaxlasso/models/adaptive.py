@@ -13,10 +13,9 @@ from jaxlasso.core.fits import Fits, Status
 from jaxlasso.core.grid import Axes, Grid
 from jaxlasso.core.metrics import Metric
 from jaxlasso.engine.launch import run
-from jaxlasso.engine.padding import bucket, compact
+from jaxlasso.engine.padding import bucket, compact, positions_of
 from jaxlasso.linear import adaptive, pilot
 from jaxlasso.models import linear, ranges
-from jaxlasso.models.association import positions_of
 from jaxlasso.models.base import Regressor
 from jaxlasso.models.paths import solve_paths
 from jaxlasso.models.penalised import Penalised, Screen

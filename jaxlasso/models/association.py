@@ -10,15 +10,15 @@ import numpy as np
 from jaxlasso.core.data import Data, Lanes
 from jaxlasso.core.metrics import mean_response
 from jaxlasso.engine.launch import run
-from jaxlasso.engine.padding import bucket, pad
+from jaxlasso.engine.padding import bucket, marked_at, pad, positions_of
 from jaxlasso.linear import adaptive, pilot, screening
 from jaxlasso.models import linear
+from jaxlasso.models.concave import SCAD
 from jaxlasso.models.elastic_net import Lasso
+from jaxlasso.models.paths import likelihood
 from jaxlasso.models.pilot import least_bic, ratio_penalty
 
 _BLOCK = 16  # row sets that share one pass over the table
-_BISECTIONS = 60
-_SCAD_GAMMA = 3.7
 
 
 class Association:
@@ -48,15 +48,14 @@ class Association:
             )
             if (gap <= adaptive.EXACT).all():
                 return self._in_any_part(marked_at(own.given, used, self._p), launched, lanes)
-        # The largest lanes set the kernels' shapes. They ride along when done, so that nothing compiles
-        # again.
+        # The largest lanes set the kernels' shapes. They ride along when done, so that nothing compiles again.
         rows = (self._parts.train[self._own[:, 0]] > 0).sum(axis=1)
         launched = self._launched(np.union1d(lanes, [candidates.sum(axis=1).argmax(), rows.argmax()]))
         parts, allowed = self._own[launched].ravel(), self._for_parts(candidates[launched])
         top = (self._correlation[parts] * allowed).max(axis=1, keepdims=True) * self._sd[parts, None]
         path = ratio_penalty(allowed, 1.0, np.where(top > 0, top, 1) * pilot.RATIOS)
         if penalty == "scad":
-            path = replace(path, then="scad", shape=np.full(top.shape, _SCAD_GAMMA))
+            path = replace(path, then="scad", shape=np.full(top.shape, SCAD().gamma))
         coef, _ = least_bic(Lasso(), self._data, self._parts.take(parts), path)
         return self._in_any_part(coef != 0, launched, lanes)
 
@@ -111,21 +110,6 @@ class Association:
         return run(kernel, self._table, lanes, device=data.device, lane_bytes=size, missing=data.has_missing)
 
 
-def positions_of(marked: np.ndarray, most: int) -> np.ndarray:
-    """The positions marked in each row, padded with -1 to the bucket of `most`."""
-    row, column = np.divmod(np.flatnonzero(marked), marked.shape[1])
-    positions = np.full((len(marked), bucket(most)), -1, np.int32)
-    positions[row, np.arange(len(row)) - row.searchsorted(row)] = column
-    return positions
-
-
-def marked_at(positions: np.ndarray, used: np.ndarray, width: int) -> np.ndarray:
-    """Rows of this width that are true at the `used` positions."""
-    marked = np.zeros((len(used), width), bool)
-    marked[np.nonzero(used)[0], positions[used]] = True
-    return marked
-
-
 def _as_least_squares(data: Data, lanes: Lanes) -> tuple[Data, Lanes, np.ndarray]:
     y, shares = data.y, np.ones((lanes.size, 1))
     if data.family == "gaussian":
@@ -147,12 +131,7 @@ def _as_least_squares(data: Data, lanes: Lanes) -> tuple[Data, Lanes, np.ndarray
 def _null_residuals(data: Data, lanes: Lanes) -> np.ndarray:
     """(lanes, n): y minus the mean that the offset and an intercept alone give it."""
     assert data.offset is not None
-    y, offset = data.y[lanes.response], np.where(lanes.train > 0, data.offset, np.nan)
-    low, high = -np.nanmax(offset, axis=1) - 50, -np.nanmin(offset, axis=1) + 50
-    for _ in range(_BISECTIONS):
-        middle = (low + high) / 2
-        with np.errstate(over="ignore", invalid="ignore"):
-            residual = np.where(lanes.train > 0, y - mean_response(data.family, offset + middle[:, None]), 0)
-            too_low = (lanes.train * residual).sum(axis=1) > 0
-        low, high = np.where(too_low, middle, low), np.where(too_low, high, middle)
-    return residual
+    y, frame = data.y[lanes.response], Lasso().frame
+    level = likelihood.run_null(data, lanes.train, y, frame)[0].level
+    with np.errstate(over="ignore"):  # in rows that the lane lacks
+        return np.where(lanes.train > 0, y - mean_response(data.family, data.offset + level), 0)

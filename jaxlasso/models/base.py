@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import copy
+import inspect
 import warnings
+from functools import cache
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -37,7 +39,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         return getattr(self, "missing", None) == "mean"
 
     def with_params(self, params: Params) -> Self:
-        own = self.get_params(deep=False)
+        own = {name: getattr(self, name) for name in parameter_names(type(self))}
         return type(self)(**{name: copy.copy(value) for name, value in {**own, **params}.items()})
 
     def check(self, axes: Axes) -> None:
@@ -144,6 +146,12 @@ class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         """The likeliest class."""
         likeliest = self.predict_proba(X, offset=offset).argmax(axis=1)
         return np.asarray(self.classes_[likeliest])
+
+
+@cache
+def parameter_names(kind: type) -> tuple[str, ...]:
+    """What `get_params` lists. Reading the signature each time would cost a tenth of a small fit."""
+    return tuple(inspect.signature(kind).parameters)
 
 
 def as_vector(y: Any) -> np.ndarray:

@@ -13,6 +13,7 @@ from jaxlasso.core.data import Data, Lanes
 from jaxlasso.core.fits import Fits, Status
 from jaxlasso.core.grid import Axes, Grid
 from jaxlasso.core.metrics import Metric
+from jaxlasso.engine.threads import in_parallel, thread_count
 from jaxlasso.models import tree_runs
 from jaxlasso.models.base import Classifier, Estimator, Regressor
 from jaxlasso.models.ranges import NON_NEGATIVE, Range, integer, number, one_of
@@ -23,6 +24,7 @@ from jaxlasso.trees.splits import Settings
 # A tree is a heap, so its memory doubles with each level.
 MAX_DEPTH = 12
 MAX_TREES = 10**6
+_WORTH_THREADS = 2**18  # rows times trees, in a prediction
 _SHARE = number("a number above 0, up to 1", lambda v: 0 < v <= 1)
 
 
@@ -87,12 +89,13 @@ class _Forests:
     origin: Origin
     runs: dict[int, list[tuple[Run, Forest]]]
 
-    def predict(self, data: Data, rows: np.ndarray | slice, lane: int) -> np.ndarray:
+    def predict(self, data: Data, rows: np.ndarray | slice, lane: int, points: slice = slice(None)) -> np.ndarray:
         X, starts = data.X[rows], self.origin.margins(data, rows, lane)
         margin = np.full((len(starts), len(starts[0]), len(X)), np.nan)
         for run, forest in self.runs[lane]:
-            margin[run.points] = starts[run.points[0]] + forest.staged(X, run.trees)
-        return as_eta(margin)
+            if np.isin(run.points, range(len(starts))[points]).any():
+                margin[run.points] = starts[run.points[0]] + forest.staged(X, run.trees)
+        return as_eta(margin[points])
 
     def state(self, lane: int, point: int) -> dict[str, Any]:
         run, forest = next(kept for kept in self.runs[lane] if point in kept[0].points)
@@ -205,7 +208,9 @@ class Boosting(Estimator):
 
     def _linear_predictor(self, X: np.ndarray) -> np.ndarray:
         forest = Forest._make(getattr(self, f"tree_{name}_") for name in Forest._fields)
-        return as_eta(self._start(X) + forest.staged(X, np.array([len(forest.gain)]))[0])
+        shares = np.array_split(X, thread_count() if len(X) * len(forest.gain) > _WORTH_THREADS else 1)
+        added = in_parallel(lambda rows: forest.staged(rows, np.array([len(forest.gain)]))[0], shares)
+        return as_eta(self._start(X) + np.concatenate(list(added), axis=-1))
 
 
 class BoostedTrees(Regressor, Boosting):

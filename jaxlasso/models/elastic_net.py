@@ -10,10 +10,12 @@ from jaxlasso.core.data import Data, Lanes
 from jaxlasso.core.fits import Fits
 from jaxlasso.core.grid import Grid
 from jaxlasso.core.metrics import Metric
-from jaxlasso.models import linear, ridge_range
+from jaxlasso.models import linear
 from jaxlasso.models.base import Regressor
 from jaxlasso.models.paths import Penalty, solve_paths, whole
 from jaxlasso.models.penalised import Penalised, Screen
+
+_RIDGE_ABOVE, _RIDGE_DECADES = 100.0, 13.0  # data with little noise wants next to no shrinkage
 
 
 class PenaltyPath(Penalised):
@@ -49,8 +51,20 @@ class PenaltyPath(Penalised):
     def _alpha_range(self, data: Data, row_sets: Lanes) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         factor = self.factors(data, row_sets)
         if self.l1_ratio == 0:
-            return ridge_range.spectrum_range(self, data, row_sets, factor)
+            return self._ridge_range(data, row_sets, factor)
         return self._range_below(data, row_sets, self.top(data, row_sets, factor), self.l1_ratio)
+
+    def _ridge_range(
+        self, data: Data, row_sets: Lanes, factor: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """No alpha zeroes a ridge fit, so its grid spans the eigenvalues: from above their sum down to rounding."""
+        found = linear.run_survey(data, row_sets.train, linear.responses(data)[row_sets.response], self.frame)
+        penalty = found.scaling.unit[:, : factor.shape[1]] ** 2 * np.where(factor < np.inf, factor, 0)
+        trace = np.divide(1, penalty, out=np.zeros_like(penalty), where=penalty > 0).sum(axis=1)
+        # Where the columns' scales differ, so do their penalties, and each needs the whole range.
+        strongest, weakest = penalty.max(axis=1), np.where(penalty > 0, penalty, np.inf).min(axis=1)
+        decades = _RIDGE_DECADES + np.log10(np.maximum(strongest / weakest, 1))
+        return _RIDGE_ABOVE * trace, decades, decades
 
     def top(self, data: Data, row_sets: Lanes, factor: np.ndarray) -> np.ndarray:
         """For each row set, the least l1 at which every penalised coefficient is zero."""

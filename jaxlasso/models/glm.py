@@ -11,13 +11,14 @@ from jaxlasso.core.data import Data, Lanes
 from jaxlasso.core.fits import Fits, Status
 from jaxlasso.core.metrics import Metric
 from jaxlasso.linear.survey import Survey
-from jaxlasso.models import glm_route, linear, ridge_range
+from jaxlasso.models import linear
 from jaxlasso.models.base import Classifier, Regressor
 from jaxlasso.models.elastic_net import ElasticNet, PenaltyPath, entry_l1
-from jaxlasso.models.paths import Penalty, solve_paths
+from jaxlasso.models.paths import Penalty, likelihood, solve_paths
 from jaxlasso.models.penalised import Screen
 
 _SMALL_TABLE = 2**12  # entries
+_ON_DEMAND = 3  # decades at the foot of a ridge grid, where fits are slow and seldom chosen
 
 
 @dataclass(frozen=True)
@@ -29,8 +30,8 @@ class Predictors:
     features: int
     family: str
 
-    def predict(self, data: Data, rows: np.ndarray | slice, lane: int) -> np.ndarray:
-        used, coef = self.flat.dense(lane)
+    def predict(self, data: Data, rows: np.ndarray | slice, lane: int, points: slice = slice(None)) -> np.ndarray:
+        used, coef = self.flat.dense(lane, points)
         predictor, column = np.divmod(used, self.width + 1)
         is_slope = column < self.width
         X = data.X[rows][:, column * is_slope]
@@ -39,7 +40,7 @@ class Predictors:
         X = np.where(is_slope, X, 1)
         count = self.flat.features // (self.width + 1)
         eta = np.stack([coef[:, predictor == k] @ X[:, predictor == k].T for k in range(count)], axis=-1)
-        eta += self.flat.intercept[lane, :, None, None]  # NaN where a point is absent, and otherwise 0
+        eta += self.flat.intercept[lane, points, None, None]  # NaN where a point is absent, and otherwise 0
         return eta if count > 1 else eta[..., 0]
 
     def state(self, lane: int, point: int) -> dict[str, Any]:
@@ -69,7 +70,7 @@ class LikelihoodPath(PenaltyPath):
         keep: bool,
         order: np.ndarray | None = None,
     ) -> Fits:
-        fits = solve_paths(self, data, lanes, penalty, metric, keep, order, glm_route.solve)
+        fits = solve_paths(self, data, lanes, penalty, metric, keep, order, likelihood.solve)
         diverged = np.isinf(fits.measures["deviance"])
         status = np.where(diverged, np.int8(Status.DIVERGED), fits.status)
         measures = {name: m for name, m in fits.measures.items() if name != "deviance" or metric is None}
@@ -78,7 +79,7 @@ class LikelihoodPath(PenaltyPath):
         width = len(linear.shared_table(data, self.fit_intercept).columns)
         flat = replace(
             fits.store,
-            features=glm_route.predictors(data) * (width + 1),
+            features=likelihood.predictors(data) * (width + 1),
             extras=fits.store.extras | {"converged_": status == Status.CONVERGED},
         )
         return Fits(status, measures, Predictors(flat, width, data.X.shape[1], data.family))
@@ -86,15 +87,15 @@ class LikelihoodPath(PenaltyPath):
     def _alpha_range(self, data: Data, row_sets: Lanes) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         if self.l1_ratio > 0:
             return super()._alpha_range(data, row_sets)
-        top, decades, deepest = ridge_range.spectrum_range(self, data, row_sets, self.factors(data, row_sets))
-        null, _ = glm_route.run_null(data, row_sets.train, data.y[row_sets.response], self.frame)
-        return top * null.curvature, decades, deepest
+        top, decades, deepest = self._ridge_range(data, row_sets, self.factors(data, row_sets))
+        null, _ = likelihood.run_null(data, row_sets.train, data.y[row_sets.response], self.frame)
+        return top * null.curvature, decades - _ON_DEMAND, deepest
 
     def top(self, data: Data, row_sets: Lanes, factor: np.ndarray) -> np.ndarray:
         eta = self._unpenalised_fit(data, row_sets, factor)
         if eta is not None:
             eta = np.moveaxis(np.atleast_3d(eta), -1, 1)
-        null, gradient = glm_route.run_null(data, row_sets.train, data.y[row_sets.response], self.frame, eta)
+        null, gradient = likelihood.run_null(data, row_sets.train, data.y[row_sets.response], self.frame, eta)
         each = [entry_l1(Survey(null.scaling, own), factor, *self.bounds(data)) for own in gradient.swapaxes(0, 1)]
         return np.asarray(np.max(each, axis=0))
 

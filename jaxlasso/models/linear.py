@@ -156,23 +156,24 @@ class Coefficients:
         starts = np.searchsorted(fit[order], np.arange(intercept.size + 1))
         return cls(starts, column[order], value[order], intercept, features, fill, extras)
 
-    def dense(self, lane: int) -> tuple[np.ndarray, np.ndarray]:
-        """The columns that a lane ever uses, and its (points, those columns) coefficients."""
-        points = self.intercept.shape[1]
-        starts = self.starts[lane * points : (lane + 1) * points + 1]
+    def dense(self, lane: int, points: slice = slice(None)) -> tuple[np.ndarray, np.ndarray]:
+        """The columns that a lane uses at these points, and its (points, those columns) coefficients."""
+        each = self.intercept.shape[1]
+        fits = range(lane * each, (lane + 1) * each)[points]
+        starts = self.starts[fits.start : fits.stop + 1]
         own = slice(starts[0], starts[-1])
         used = np.bincount(self.column[own], minlength=1) > 0
-        coef = np.zeros((points, used.sum()))
-        coef[np.repeat(np.arange(points), np.diff(starts)), (used.cumsum() - 1)[self.column[own]]] = self.value[own]
+        coef = np.zeros((len(fits), used.sum()))
+        coef[np.repeat(np.arange(len(fits)), np.diff(starts)), (used.cumsum() - 1)[self.column[own]]] = self.value[own]
         return np.flatnonzero(used), coef
 
-    def predict(self, data: Data, rows: np.ndarray | slice, lane: int) -> np.ndarray:
-        used, coef = self.dense(lane)
+    def predict(self, data: Data, rows: np.ndarray | slice, lane: int, points: slice = slice(None)) -> np.ndarray:
+        used, coef = self.dense(lane, points)
         X = data.X[rows] if len(used) == self.features else data.X[rows].take(used, axis=1)
         if data.has_missing and self.fill is not None:
             X = np.where(np.isnan(X), self.fill[lane, used], X)
         with np.errstate(all="ignore"):  # a diverged fit may overflow
-            return np.asarray(coef @ X.T + self.intercept[lane, :, None])
+            return np.asarray(coef @ X.T + self.intercept[lane, points, None])
 
     def state(self, lane: int, point: int) -> dict[str, Any]:
         fit = lane * self.intercept.shape[1] + point

@@ -5,18 +5,23 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
+import jax
 import numpy as np
 
 from jaxlasso.core.data import Data, Lanes
 from jaxlasso.core.fits import Fits, Status
 from jaxlasso.core.grid import Grid
 from jaxlasso.core.metrics import Metric
+from jaxlasso.engine import memory
+from jaxlasso.engine.launch import run
+from jaxlasso.engine.padding import bucket, compact, pad
+from jaxlasso.linear import ridge
 from jaxlasso.models import linear
 from jaxlasso.models.elastic_net import LeastSquaresPath
 from jaxlasso.models.penalised import Screen
-from jaxlasso.models.ridge_range import run_ridge
 
 _WIDEST_RATIO = 1e3
+_FEW_ROWS = 128  # with no more, padding costs less than another launch
 _VANISHING = 1e-7  # a penalty factor that counts a column as one whole degree of freedom
 
 
@@ -62,9 +67,9 @@ class Ridge(LeastSquaresPath):
         points, p = grid.size, data.X.shape[1]
         if not self._has_closed_form(data, factor):
             fits = super().solve(data, lanes, grid, metric, keep)
-            size = run_ridge(self, data, lanes, alpha, np.where(factor > 0, factor, _VANISHING), None, False).size
+            size = self._run(data, lanes, alpha, np.where(factor > 0, factor, _VANISHING), None, False).size
             return replace(fits, measures=fits.measures | {"size": size[:, :points]})
-        out = run_ridge(self, data, lanes, alpha, factor, metric, keep)
+        out = self._run(data, lanes, alpha, factor, metric, keep)
         status = np.where(grid.present, Status.CONVERGED, Status.ABSENT).astype(np.int8)
         measures = {
             "size": out.size[:, :points],
@@ -79,3 +84,39 @@ class Ridge(LeastSquaresPath):
         fill, done = out.fill if self.accepts_nan else None, np.ones(status.shape, int)
         store = linear.Coefficients.of(entries, out.intercept[:, :points], p, fill, converged_=done > 0, n_iter_=done)
         return Fits(status, measures, store)
+
+    def _run(
+        self, data: Data, lanes: Lanes, alpha: np.ndarray, factor: np.ndarray, metric: Metric | None, keep: bool
+    ) -> Any:
+        """A `ridge.Result` for `alpha` (lanes, points), with the points padded."""
+        table = linear.shared_table(data, self.fit_intercept)
+        features, points = len(table.columns), bucket(alpha.shape[1]) if alpha.shape[1] > 1 else 1
+        if keep:
+            memory.require(48 * alpha.size * features, f"Keeping {alpha.size:,} dense fits")
+        alpha = pad(np.nan_to_num(alpha), points)
+        factor = np.broadcast_to(pad(factor, features, fill=np.inf), (lanes.size, features))
+        shared: Any = (table, linear.responses(data), self.frame)
+
+        def launch(own: np.ndarray) -> Any:
+            some = lanes.take(own)
+            batch: Any = (compact(some.train), linear.test_rows(some, metric), some.response, alpha[own], factor[own])
+            return run(
+                ridge.solve_ridge,
+                ridge.Shared(*shared),
+                ridge.Lane(*batch),
+                device=data.device,
+                lane_bytes=8 * (5 * table.columns.size + 2 * points * sum(table.columns.shape)),
+                fused_sums=True,
+                metric=metric,
+                keep=keep,
+                missing=data.has_missing,
+            )
+
+        # Wide lanes cost the cube of their padded rows, so the few with the most rows must not set that for all.
+        rows = (lanes.train > 0).sum(axis=1)
+        is_long = (rows > bucket(int(np.median(rows)))) & (_FEW_ROWS < rows.max() < features)
+        if not is_long.any():
+            return launch(np.arange(lanes.size))
+        given = np.argsort(is_long, kind="stable").argsort()
+        parts = (launch(np.flatnonzero(is_long == long)) for long in (False, True))
+        return jax.tree.map(lambda *each: np.concatenate(each)[given], *parts)

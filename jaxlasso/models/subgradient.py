@@ -14,10 +14,9 @@ from jaxlasso.core.grid import Axes, Grid
 from jaxlasso.core.metrics import Metric
 from jaxlasso.engine import memory
 from jaxlasso.engine.launch import run
-from jaxlasso.engine.padding import bucket, compact, pad
+from jaxlasso.engine.padding import bucket, compact, pad, positions_of
 from jaxlasso.linear import subgradient
 from jaxlasso.models import linear, ranges
-from jaxlasso.models.association import positions_of
 from jaxlasso.models.base import Regressor
 from jaxlasso.models.penalised import Penalised, Screen
 

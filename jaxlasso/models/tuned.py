@@ -13,7 +13,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from jaxlasso.core.errors import InputError
-from jaxlasso.models.base import as_vector
+from jaxlasso.models.base import as_vector, parameter_names
 from jaxlasso.models.elastic_net import ElasticNet, Lasso
 from jaxlasso.selection.tuning import tune
 
@@ -147,8 +147,8 @@ class LassoCV(RegressorMixin, SelfTuning):  # type: ignore[misc]
         self.tol, self.max_iter, self.missing = tol, max_iter, missing
 
     def _untuned(self) -> Any:
-        shared = self._kind._get_param_names()
-        return self._kind(**{name: getattr(self, name) for name in self._get_param_names() if name in shared})
+        shared = parameter_names(self._kind)
+        return self._kind(**{name: getattr(self, name) for name in parameter_names(type(self)) if name in shared})
 
     def _grid(self) -> Any:
         if self.alphas is None:

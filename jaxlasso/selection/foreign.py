@@ -89,7 +89,7 @@ class Foreign:
 class _Estimators:
     estimators: list[Any]
 
-    def predict(self, data: Data, rows: np.ndarray | slice, lane: int) -> np.ndarray:
+    def predict(self, data: Data, rows: np.ndarray | slice, lane: int, points: slice = slice(None)) -> np.ndarray:
         return _eta(self.estimators[lane], data, rows)[None]
 
     def state(self, lane: int, point: int) -> dict[str, Any]:

@@ -41,7 +41,7 @@ class Refit(NamedTuple):
 
     def predict(self, data: Data, rows: np.ndarray) -> np.ndarray:
         assert self.fits.store is not None
-        eta = self.fits.store.predict(data, rows, self.lane)[self.point]
+        eta = self.fits.store.predict(data, rows, self.lane, slice(self.point, self.point + 1))[0]
         return np.asarray(eta if data.offset is None else eta + data.offset[rows])
 
     def state(self) -> dict[str, Any]:

@@ -29,13 +29,13 @@ class _Joined:
     parts: list[_Part]
     points: int
 
-    def predict(self, data: Data, rows: np.ndarray | slice, lane: int) -> np.ndarray:
+    def predict(self, data: Data, rows: np.ndarray | slice, lane: int, points: slice = slice(None)) -> np.ndarray:
         parts = [part for part in self.parts if lane in part.lanes]
         etas = [part.store.predict(data, rows, int(part.lanes.searchsorted(lane))) for part in parts]
         joined = np.full((self.points, *etas[0].shape[1:]), np.nan)
         for part, eta in zip(parts, etas, strict=True):
             joined[part.points] = eta
-        return joined
+        return joined[points]
 
     def state(self, lane: int, point: int) -> dict[str, Any]:
         part = next(part for part in self.parts if lane in part.lanes and point in part.points)

@@ -9,9 +9,9 @@ import numpy as np
 
 from jaxlasso.core.data import Lanes
 from jaxlasso.engine.launch import run
+from jaxlasso.engine.padding import marked_at, positions_of
 from jaxlasso.linear import adaptive, screening
 from jaxlasso.models.adaptive import AdaptiveElasticNet
-from jaxlasso.models.association import marked_at, positions_of
 from jaxlasso.models.screens import ISIS, SIS
 from jaxlasso.selection.inputs import check_data
 from jaxlasso.studies.designs import Sample

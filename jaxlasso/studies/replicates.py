@@ -12,13 +12,12 @@ import numpy as np
 from jaxlasso.core.errors import InputError
 from jaxlasso.core.metrics import Metric
 from jaxlasso.engine import memory
-from jaxlasso.engine.padding import aligned_zeros, bucket, compact, pad
+from jaxlasso.engine.padding import aligned_zeros, bucket, compact, pad, positions_of
 from jaxlasso.engine.settings import settings
 from jaxlasso.engine.threads import in_parallel, thread_count
 from jaxlasso.linear import adaptive
 from jaxlasso.linear.design import Table
 from jaxlasso.models.adaptive import L2S, RATIOS, AdaptiveElasticNet, launch
-from jaxlasso.models.association import positions_of
 from jaxlasso.models.screens import SIS
 from jaxlasso.selection import rules
 from jaxlasso.selection.blocked import Blocked3x2

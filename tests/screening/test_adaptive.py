@@ -9,8 +9,8 @@ from sklearn.model_selection import KFold
 
 import jaxlasso as jl
 from bench import tuning_loop as loop
-from jaxlasso.linear import adaptive, small_path
-from jaxlasso.linear.quadratic import GramForm
+from jaxlasso.linear import adaptive, homotopy
+from jaxlasso.linear.quadratic import GramForm, Path, Terms
 
 pytestmark = pytest.mark.filterwarnings("error::jaxlasso.JaxlassoWarning", "error::RuntimeWarning")
 N = 96
@@ -115,7 +115,7 @@ def test_a_fit_that_runs_out_of_steps_is_flagged():
         jl.AdaptiveElasticNet(1e-3, max_iter=1).fit(*table(p=20))
 
 
-def test_the_small_path_follows_lars_through_drops_and_duplicates_alone_and_in_a_batch():
+def test_the_homotopy_follows_lars_through_drops_and_duplicates_alone_and_in_a_batch():
     rng, problems, expected = np.random.default_rng(0), [], []
     for _ in range(30):
         Z = rng.standard_normal((20, 12)) + 2 * rng.standard_normal((20, 3)) @ rng.standard_normal((3, 12))
@@ -127,7 +127,9 @@ def test_the_small_path_follows_lars_through_drops_and_duplicates_alone_and_in_a
         problems.append((Z, y, l1))
 
     def fitted(Z, y, l1):
-        coef, steps = small_path.solve(GramForm(Z.T @ Z, y @ Z, y @ y), np.ones(15), np.zeros(15), l1, np.int32(999))
+        terms = Terms(*(jax.numpy.full(15, value) for value in (1.0, 0.0, -np.inf, np.inf)))
+        problem, path = GramForm(Z.T @ Z, y @ Z, y @ y), Path(l1, 0 * l1, np.int32(len(l1)))
+        coef, steps, _ = homotopy.solve(problem, terms, path, np.int32(999), 15)
         return coef @ Z.T, steps
 
     with jax.enable_x64(True):

@@ -6,7 +6,6 @@ Coordinates are numbered class by class. Each class has the table's columns, and
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -19,20 +18,11 @@ from jaxlasso.linear.certificate import ROUNDING
 from jaxlasso.linear.glm import newton
 from jaxlasso.linear.glm.families import FAMILIES, targets
 from jaxlasso.linear.glm.likelihood import Likelihood
-from jaxlasso.linear.glm.null import Null
 from jaxlasso.linear.indexing import largest, row, rows, with_row, with_rows
 from jaxlasso.linear.quadratic import Limits, Path, Terms
-from jaxlasso.linear.working_set import ALWAYS, MOST_FAILURES, SEGMENT, Place, Result
+from jaxlasso.linear.working_set import ALWAYS, MOST_FAILURES, SEGMENT, Lane, Place, Result
 
 Shared = tuple[path.Shared, Float[Array, " n"]]  # and the offset
-
-
-class Lane(NamedTuple):
-    request: path.Request
-    train: Rows
-    null: Null
-    top: Array
-    place: Place
 
 
 def solve_whole(shared: Shared, lane: Lane, *, method: path.Method, family: str, columns: int) -> Result:

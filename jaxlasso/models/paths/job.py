@@ -44,6 +44,15 @@ class Job(NamedTuple):
     method: path.Method  # its solver is "auto" or "cd", and its slots are not yet chosen
     rows: int  # the most training rows in any lane
 
+    @property
+    def padded_rows(self) -> int:
+        return bucket(self.rows)
+
+    @property
+    def fits(self) -> int:
+        """In each lane: its padded points, times their variants."""
+        return int(self.requests.path.l1.shape[1] * self.requests.shape.shape[1])
+
     def suits_splitting(self, least_rows: int = 0) -> bool:
         """Splitting pays where l2 changes along a long path, which an active-set inverse cannot follow.
 
@@ -55,9 +64,7 @@ class Job(NamedTuple):
         return self.method.then is None and bool(wanted and l1.any() and count.max() >= BLOCK)
 
     def compiled_for(self, solver: str, slots: int) -> path.Method:
-        return self.method._replace(
-            solver=solver, slots=slots, samples=bucket(self.rows) if solver == "splitting" else 0
-        )
+        return self.method._replace(solver=solver, slots=slots, samples=self.padded_rows * (solver == "splitting"))
 
     def slots_for_lasso(self) -> int:
         """A lasso's support is at most its rows; a few more slots hold the columns that are about to enter."""

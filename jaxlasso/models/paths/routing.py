@@ -14,7 +14,7 @@ from jaxlasso.engine.padding import bucket, pad
 from jaxlasso.linear import path
 from jaxlasso.linear.quadratic import Path
 from jaxlasso.models import linear
-from jaxlasso.models.paths import staged, whole
+from jaxlasso.models.paths import whole, wide
 from jaxlasso.models.paths.job import Job, Penalty, Sheet
 
 _LEAST_TOL = 1e-11  # a smaller gap is lost in rounding
@@ -68,7 +68,7 @@ def solve_paths(
     job = Job(data, lanes, path.Shared(*shared), path.Request(*requests), method, rows)
     sheet = Sheet(job)
     columns = int(np.isfinite(penalty.l1_factor).sum(axis=1).max())
-    (route or (whole.solve if whole.suits(job.rows, columns) else staged.solve))(job, sheet)
+    (route or (whole.solve if whole.suits(job.rows, columns) else wide.solve))(job, sheet)
 
     variants = sheet.shape[2]
     number = np.arange(points * variants).reshape(points, variants) if order is None else order

@@ -8,12 +8,14 @@ import numpy as np
 
 from jaxlasso.engine.launch import run
 from jaxlasso.engine.padding import bucket, compact
+from jaxlasso.linear.path import Method
 from jaxlasso.linear.whole import Lane, solve_whole
 from jaxlasso.models.paths.blocks import shared_blocks
 from jaxlasso.models.paths.job import Job, Sheet, take
 
 _LARGEST_GRAM = 2048
 _SMALL_TABLE = 2**16  # entries; a product with a table this small costs less than screening it
+_EXACT_SHARE = 1e-4  # of the tolerance, for a fit that is handed to the user
 _LARGEST_HOMOTOPY = 320  # slots; past this, an update of the inverse at every knot leaves the cache
 
 
@@ -40,47 +42,48 @@ def solve(job: Job, sheet: Sheet) -> None:
         requests = requests._replace(test=None)
     train = compact(job.lanes.train) if blocks is None else None
     batch = Lane(requests, train, members, test_block, columns)  # type: ignore[arg-type]
-    width = features if gram else bucket(job.rows)
-    rows = sum(part.weight.shape[1] for part in (train, requests.test) if part is not None)
-    points = sheet.shape[1] * sheet.shape[2]
-    lanes = np.arange(job.lanes.size)
-    attempts = _attempts(job, requests, features, gram)
-    for attempt, (solver, slots) in enumerate(attempts, 1):
-
-        def record(
-            result: Any,
-            at: slice,
-            lanes: np.ndarray = lanes,
-            solver: str = solver,
-            final: bool = attempt == len(attempts),
-        ) -> np.ndarray:
-            own = lanes[at]
-            wanted = np.arange(sheet.shape[1]) < requests.path.count[own, None]
-            short = result.reached < requests.path.count[own]
-            if solver == "homotopy":
-                tol = np.where(requests.exact[own], 1e-4, 1)[:, None] * job.shared.tol
-                short |= (wanted & ~(result.points.gap <= tol)).any(axis=1)
-            short &= not final
-            chosen = None if columns is None else columns[own, None]
-            sheet.write(own, result.points, wanted & ~short[:, None], chosen)
-            if result.fill is not None:
-                sheet.fill[own[:, None], np.arange(features) if columns is None else columns[own]] = result.fill
-            return own[short]
-
-        left = run(
-            solve_whole,
-            (job.shared, blocks),
-            take(batch, lanes),
-            device=job.data.device,
-            lane_bytes=8 * (features * (2 * rows + 2 * width + 4 * points) + 3 * slots * slots + points * rows),
-            finish=record,
-            fused_sums=True,
-            quick_compile=solver != "splitting",
-            method=job.compiled_for(solver, slots),
-            gram=gram,
-        )
-        if not (lanes := np.concatenate(left)).size:
+    lanes, attempts = np.arange(job.lanes.size), _attempts(job, requests, features, gram)
+    for number, (solver, slots) in enumerate(attempts, 1):
+        method = job.compiled_for(solver, slots)
+        lanes = _attempt(job, sheet, lanes, take(batch, lanes), blocks, method, gram, final=number == len(attempts))
+        if not lanes.size:
             return
+
+
+def _attempt(
+    job: Job, sheet: Sheet, lanes: np.ndarray, batch: Any, blocks: Any, method: Method, gram: bool, final: bool
+) -> np.ndarray:
+    """One launch. Returns the lanes that it left short, whose results are written only if it is the `final` one."""
+    request, features = batch.request, batch.request.l1_factor.shape[1]
+
+    def record(result: Any, at: slice) -> np.ndarray:
+        own, columns = lanes[at], None if batch.columns is None else batch.columns[at]
+        wanted = np.arange(sheet.shape[1]) < request.path.count[at, None]
+        short = result.reached < request.path.count[at]
+        if method.solver == "homotopy":
+            tol = np.where(request.exact[at], _EXACT_SHARE, 1)[:, None] * job.shared.tol
+            short |= (wanted & ~(result.points.gap <= tol)).any(axis=1)
+        short &= not final
+        sheet.write(own, result.points, wanted & ~short[:, None], None if columns is None else columns[:, None])
+        if result.fill is not None:
+            sheet.fill[own[:, None], np.arange(features) if columns is None else columns] = result.fill
+        return own[short]
+
+    rows = sum(part.weight.shape[1] for part in (batch.train, request.test) if part is not None)
+    width = features if gram else job.padded_rows
+    left = run(
+        solve_whole,
+        (job.shared, blocks),
+        batch,
+        device=job.data.device,
+        lane_bytes=8 * (features * (2 * rows + 2 * width + 4 * job.fits) + 3 * method.slots**2 + job.fits * rows),
+        finish=record,
+        fused_sums=True,
+        quick_compile=method.solver != "splitting",
+        method=method,
+        gram=gram,
+    )
+    return np.concatenate(left)
 
 
 def _attempts(job: Job, requests: Any, features: int, gram: bool) -> list[tuple[str, int]]:

@@ -3,24 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from jaxlasso.core.data import Data
-from jaxlasso.engine import memory
 from jaxlasso.engine.launch import run
-from jaxlasso.engine.padding import bucket, compact, pad
+from jaxlasso.engine.padding import bucket, pad
 from jaxlasso.linear.glm import kernel
 from jaxlasso.linear.glm.null import fit_null
-from jaxlasso.linear.working_set import SEGMENT, Place
+from jaxlasso.linear.working_set import SEGMENT
 from jaxlasso.models import linear
-from jaxlasso.models.paths import staged
-from jaxlasso.models.paths.job import Job, Sheet, take
+from jaxlasso.models.paths import stages
+from jaxlasso.models.paths.job import Job, Sheet
 
 _SLOTS = (64, 128, 256, 448, 768, 1280, 2048, 3328, 5376)
 _LARGEST_WHOLE = 512  # coordinates; past this, a working set pays even on tall data
-_STATE_ARRAYS = 64  # of one value per coordinate, held on the host for each lane
 
 
 class _Capacity(NamedTuple):
@@ -52,52 +51,23 @@ def run_null(data: Data, train: np.ndarray, y: np.ndarray, frame: Any, eta: np.n
 
 
 def solve(job: Job, sheet: Sheet) -> None:
-    state = 8 * _STATE_ARRAYS * predictors(job.data) * len(job.shared.lower)
-    at_once = memory.lanes_that_fit(job.lanes.size, state)
-    for start in range(0, job.lanes.size, at_once):
-        _solve_some(job, sheet, np.arange(start, min(start + at_once, job.lanes.size)))
+    begin = partial(run_null, job.data, frame=job.shared.frame)
+    stages.solve(job, sheet, stages.Route(begin, _stages, predictors(job.data), intercepts=True))
 
 
 def _offset(data: Data) -> np.ndarray:
     return pad(np.zeros(len(data.X)) if data.offset is None else data.offset, bucket(len(data.X)))
 
 
-def _solve_some(job: Job, sheet: Sheet, lanes: np.ndarray) -> None:
+def _stages(job: Job) -> Iterator[stages.Stage]:
     data, table, classes = job.data, job.shared.table.columns, predictors(job.data)
-    requests, train = take(job.requests, lanes), job.lanes.train[lanes]
-    null, gradient = run_null(data, train, job.shared.y[requests.response], job.shared.frame)
-    if job.method.keep:
-        sheet.fill[lanes] = null.scaling.mean + job.shared.table.pivot
-    factor = requests.l1_factor * np.where(null.scaling.unit > 0, null.scaling.unit, 1)
-    entry = np.abs(gradient) / np.where(factor > 0, factor, np.inf)[:, None]
-    entry = pad(entry, len(table) + 1).reshape(len(lanes), -1)
-    top = entry.max(axis=1)
-    place: Any = (np.zeros(len(lanes), np.int32), top, np.zeros(entry.shape), entry)
-    batch: Any = (requests, compact(train, bucket(job.rows)), null, top, Place(*place))
-    batch = kernel.Lane(*batch)
-    fits = sheet.shape[1] * sheet.shape[2]
+    width, shared = classes * job.rows, (job.shared, _offset(data))
     for solver, slots, columns, whole in _capacities(job):
-        width = classes * job.rows
-        own = 3 * width * (columns + width) if solver == "dual_newton" else 3 * columns**2 + 3 * slots**2
-        own += columns * (4 * table.shape[1] + 3 * fits * classes) + table.size * data.has_missing
-        own += 4 * classes * (fits * table.shape[1] if whole else SEGMENT * sum(table.shape))
-        place, _ = staged.launch(
-            kernel.solve_whole if whole else kernel.advance,
-            (job.shared, _offset(data)),
-            batch,
-            sheet,
-            lanes,
-            device=data.device,
-            lane_bytes=8 * (own + 8 * entry.shape[1]),
-            method=job.method._replace(solver=solver, slots=slots),
-            family=data.family,
-            columns=columns,
-        )
-        batch = batch._replace(place=place)
-        left = np.flatnonzero(batch.place.point < batch.request.path.count)
-        if not left.size:
-            return
-        batch, lanes = take(batch, left), lanes[left]
+        size = 3 * width * (columns + width) if solver == "dual_newton" else 3 * columns**2 + 3 * slots**2
+        size += columns * (4 * table.shape[1] + 3 * job.fits * classes) + table.size * data.has_missing
+        size += 4 * classes * (2 * len(table) + (job.fits * table.shape[1] if whole else SEGMENT * sum(table.shape)))
+        static = {"method": job.compiled_for(solver, slots), "family": data.family, "columns": columns}
+        yield stages.Stage(kernel.solve_whole if whole else kernel.advance, shared, {"lane_bytes": 8 * size} | static)
 
 
 def _capacities(job: Job) -> Iterator[_Capacity]:
