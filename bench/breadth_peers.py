@@ -22,7 +22,7 @@ from bench.peers.probe import THRESHOLDS, tighter
 from bench.peers.workers import Setting, Task, fit_fold
 
 ALL_ROWS = INNER_FITS + TUNINGS - 1
-PLOTS = 5  # in a linear model's report
+PLOTS = 7  # in a linear model's report
 TOL = {"tol": TARGET / 2, "max_iter": 10**6}  # scikit-learn's gap is relative to twice the null objective
 
 

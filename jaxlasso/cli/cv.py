@@ -96,7 +96,7 @@ def cv(
     model = recipe.estimator(data, family, seed)
     problem, common = (model, data.X, y, recipe.axes(model)), recipe.arguments(data, seed, device)
     folds = {
-        "outer": whole_table(outer_scheme, repeats, model, data, y, seed),
+        "outer": whole_table(outer_scheme, repeats, data, seed),
         "inner": splitter(inner_scheme, seed),
     }
     extras: dict[str, Any] = {}

@@ -46,7 +46,7 @@ def fit(
 
     start_engine()
     model = recipe.estimator(data, family, seed)
-    splits = whole_table(scheme, repeats, model, data, y, seed)
+    splits = whole_table(scheme, repeats, data, seed)
     tuning = jaxlasso.tune(model, data.X, y, recipe.axes(model), splits, **recipe.arguments(data, seed, device))
     jaxlasso.save(tuning.model, out, table=data.layout)
     output.show(as_json, tuning, data=data.summary, **both_rules(tuning))

@@ -40,18 +40,24 @@ def load_or_compile(description: str, device: Any, compile_now: Callable[[], Any
     """The program that `description` fully identifies, for one device."""
     if _folder is None:
         return compile_now()
-    from jax.experimental.serialize_executable import deserialize_and_load, serialize
+    with suppress(Exception):  # JAX calls this interface experimental
+        from jax.experimental.serialize_executable import deserialize_and_load
 
-    identity = f"{_installation()} {device.device_kind} {device.id} {os.environ.get('XLA_FLAGS')} {description}"
-    file = _folder / f"{hashlib.sha256(identity.encode()).hexdigest()}.program"
-    with suppress(Exception):
+        file = _file(_folder, description, device)
         code, inputs, outputs = pickle.loads(zlib.decompress(file.read_bytes()))  # zlib's checksum finds damage
         _prepare_linear_algebra()
         return deserialize_and_load(code, inputs, outputs, backend=device.client, execution_devices=[device])
     compiled = compile_now()
     with suppress(Exception):
-        _store(file, zlib.compress(pickle.dumps(serialize(compiled)), 1))
+        from jax.experimental.serialize_executable import serialize
+
+        _store(_file(_folder, description, device), zlib.compress(pickle.dumps(serialize(compiled)), 1))
     return compiled
+
+
+def _file(folder: Path, description: str, device: Any) -> Path:
+    identity = f"{_installation()} {device.device_kind} {device.id} {os.environ.get('XLA_FLAGS')} {description}"
+    return folder / f"{hashlib.sha256(identity.encode()).hexdigest()}.program"
 
 
 def _store(file: Path, content: bytes) -> None:

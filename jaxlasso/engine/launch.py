@@ -56,29 +56,32 @@ def run(
 
     too_many: set[int] = set()  # capacities that ran out of memory, which takes a GPU seconds to find out
 
-    def halved(start: int, stop: int, capacity: int) -> list[Any]:
-        half = -(-capacity // (2 * devices)) * devices
-        return [part for at in range(start, stop, half) for part in solve(at, min(at + half, stop), half)]
-
-    def solve(start: int, stop: int, capacity: int) -> list[Any]:
-        if capacity in too_many:
-            return halved(start, stop, capacity)
+    def attempt(start: int, stop: int, capacity: int) -> Any:
+        """The outputs of these lanes, or None if the device has no room for so many."""
         index = np.minimum(np.arange(start, start + capacity), stop - 1)  # padding repeats the last lane
         batch = jax.tree.map(lambda leaf: leaf[index], lanes)
         try:
             with numerics(platform):
                 outputs = program.compile(shared, batch)(shared, batch, np.int32(stop - start))
-                outputs = jax.tree.map(lambda leaf: np.asarray(leaf)[: stop - start], outputs)
+                return jax.tree.map(lambda leaf: np.asarray(leaf)[: stop - start], outputs)
         except jax.errors.JaxRuntimeError as error:
             if "RESOURCE_EXHAUSTED" not in str(error):
                 raise
             if capacity <= devices:
                 raise TooLargeError(f"The {platform} device ran out of memory for a single fit.") from error
             too_many.add(capacity)
-            outputs = None  # or the failed launch's buffers would be held while the halves run
-        if outputs is None:
-            return halved(start, stop, capacity)
-        return [outputs if finish is None else finish(outputs, slice(start, stop))]
+            return None
+
+    def solve(start: int, end: int, capacity: int) -> list[Any]:
+        parts = []
+        while start < end:
+            stop = min(start + capacity, end)
+            if capacity in too_many or (outputs := attempt(start, stop, capacity)) is None:
+                capacity = -(-capacity // (2 * devices)) * devices
+                continue
+            parts.append(outputs if finish is None else finish(outputs, slice(start, stop)))
+            start = stop
+        return parts
 
     batches = in_parallel(lambda at: solve(at, min(at + size, count), capacity), range(0, count, size), threads)
     parts = [part for batch in batches for part in batch]

@@ -6,10 +6,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
-from numbers import Integral
 from typing import Any
 
-from jaxlasso.core.errors import InputError
+from jaxlasso.core.errors import InputError, check_integer
 
 
 @dataclass(frozen=True)
@@ -42,9 +41,8 @@ def settings(**changes: Any) -> Iterator[None]:
     for name, value in changes.items():
         if name not in Settings.__dataclass_fields__:
             raise InputError(f"Unknown setting {name!r}; choose from {', '.join(Settings.__dataclass_fields__)}.")
-        is_count = name in ("memory", "batch_size", "threads")
-        if is_count and value is not None and not (isinstance(value, Integral) and int(value) >= 1):
-            raise InputError(f"{name} must be a positive integer, not {value!r}.")
+        if name in ("memory", "batch_size", "threads") and value is not None:
+            check_integer(value, name, 1)
     if changes.get("precision", "float64") not in ("float32", "float64"):
         raise InputError(f"precision must be float32 or float64, not {changes['precision']!r}.")
     token = _current.set(replace(current(), **changes))

@@ -5,8 +5,10 @@ import importlib
 import inspect
 import math
 import re
+import sys
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -102,7 +104,7 @@ def _build(name: str, state: dict[str, Any]) -> Any:
     instance = object.__new__(cls)
     if hasattr(cls, "get_params"):
         # A parameter added since the file was written takes its default.
-        state = _defaults(cls) | state
+        state = _defaults(cls) | state  # type: ignore[arg-type]
     for attribute, item in state.items():
         if attribute.startswith("__"):
             raise ValueError(f"'{attribute}' is not a model's attribute")
@@ -110,7 +112,8 @@ def _build(name: str, state: dict[str, Any]) -> Any:
     return instance
 
 
-def _defaults(cls: type) -> dict[str, Any]:
+@cache
+def _defaults(cls: Any) -> dict[str, Any]:
     parameters = inspect.signature(cls).parameters.values()
     return {p.name: p.default for p in parameters if p.default is not p.empty}
 
@@ -121,7 +124,7 @@ def _class_name(cls: type) -> str | None:
     Public classes go by their public name, so that moving one between modules breaks no file.
     """
     is_splitter = hasattr(cls, "get_n_splits") and hasattr(cls, "split")
-    if cls.__module__ == "sklearn.model_selection._split" and is_splitter:
+    if is_splitter and getattr(sys.modules.get("sklearn.model_selection"), cls.__name__, None) is cls:
         return f"sklearn.model_selection.{cls.__name__}"
     is_record = dataclasses.is_dataclass(cls) or hasattr(cls, "_asdict")
     if not cls.__module__.startswith("jaxlasso.") or not (is_record or is_splitter or hasattr(cls, "get_params")):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import inspect
 import warnings
+from collections.abc import Callable
 from functools import cache
 from typing import Any, ClassVar, Self
 
@@ -19,6 +20,9 @@ from jaxlasso.core.grid import Axes, Grid, Params
 from jaxlasso.core.metrics import Metric, mean_response
 from jaxlasso.models.ranges import Range
 from jaxlasso.selection.inputs import check_data, check_new_data, check_weight
+
+# What `get_params` lists, by class. Reading the signature each time would cost a tenth of a small fit.
+parameter_names: Callable[[type], tuple[str, ...]] = cache(lambda kind: tuple(inspect.signature(kind).parameters))
 
 
 class Estimator(BaseEstimator):  # type: ignore[misc]
@@ -146,12 +150,6 @@ class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         """The likeliest class."""
         likeliest = self.predict_proba(X, offset=offset).argmax(axis=1)
         return np.asarray(self.classes_[likeliest])
-
-
-@cache
-def parameter_names(kind: type) -> tuple[str, ...]:
-    """What `get_params` lists. Reading the signature each time would cost a tenth of a small fit."""
-    return tuple(inspect.signature(kind).parameters)
 
 
 def as_vector(y: Any) -> np.ndarray:

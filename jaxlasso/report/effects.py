@@ -26,6 +26,12 @@ class Effects:
         return self.folds[0] if self.final is None else self.final
 
     @cached_property
+    def _known(self) -> bool:
+        """Whether every model has X's columns as its features. One that reads X itself need not."""
+        names = [getattr(model, "encoded_names_", []) for model in [*self.folds, self._any]]
+        return all(own == names[0] and len(own) == len(self.sd) for own in names)
+
+    @cached_property
     def _linear(self) -> bool:
         return hasattr(self._any, "coef_")
 
@@ -52,7 +58,7 @@ class Effects:
         return np.asarray(self._used[: len(self.folds)].mean(axis=0))
 
     def add_to(self, view: View) -> None:
-        if not hasattr(self._any, "encoded_names_"):  # another library's features need not be X's columns
+        if not self._known:
             return
         kind = "coefficients" if self._linear else "importances"
         size = np.abs(self._scaled if self.final is None else self._scaled[-1:]).mean(axis=0).ravel()
@@ -69,8 +75,7 @@ class Effects:
 
     def count(self) -> tuple[int, int] | None:
         """How many features the final model uses, and how many there are."""
-        has_effects = self.final is not None and hasattr(self.final, "encoded_names_")
-        return (int(self._used[-1].sum()), len(self._names)) if has_effects else None
+        return (int(self._used[-1].sum()), len(self._names)) if self.final is not None and self._known else None
 
     def _entry_names(self, entries: np.ndarray) -> list[str]:
         k, j = np.divmod(entries, len(self._names))

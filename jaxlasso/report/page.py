@@ -37,6 +37,7 @@ def _image(plot: Plot) -> str:
     from matplotlib import style
     from matplotlib.backends.backend_svg import FigureCanvasSVG
     from matplotlib.figure import Figure
+    from matplotlib.layout_engine import ConstrainedLayoutEngine
 
     image = io.BytesIO()
     with style.context(["default", STYLE, _SVG]), warnings.catch_warnings():
@@ -44,5 +45,8 @@ def _image(plot: Plot) -> str:
         figure = Figure(figsize=(WIDTH, plot.height), layout="constrained")
         FigureCanvasSVG(figure)
         plot.draw(figure)
+        # Laid out once, here. With an engine still attached, saving would draw the figure twice.
+        ConstrainedLayoutEngine().execute(figure)
+        figure.set_layout_engine(None)
         figure.savefig(image, format="svg", dpi=150, metadata=dict.fromkeys(("Date", "Creator")))
     return "data:image/svg+xml;base64," + base64.b64encode(image.getvalue()).decode()

@@ -8,6 +8,7 @@ from typing import Any
 from jaxlasso.core.errors import InputError
 from jaxlasso.report.style import STYLE, WIDTH
 from jaxlasso.report.views import view_of
+from jaxlasso.selection.responses import PerResponse
 
 
 def plot(result: Any, kind: str | Sequence[str] | None = None, *, figure: Any = None) -> Any:
@@ -19,6 +20,8 @@ def plot(result: Any, kind: str | Sequence[str] | None = None, *, figure: Any = 
     from matplotlib import rc_context
 
     plots, name = view_of(result).plots, type(result).__name__
+    if not plots and isinstance(result, PerResponse):
+        raise InputError("plot takes the result of one response, such as results[0].")
     if not plots:
         raise InputError(f"plot takes a result, such as that of nested_cv or tune; this {name} has no plots.")
     kinds = [next(iter(plots))] if kind is None else list(kind) if isinstance(kind, list | tuple) else [kind]

@@ -6,8 +6,9 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from jaxlasso.report import feature_plots, score_plots, style, tuning_plots
+from jaxlasso.report import feature_plots, nested_tables, score_plots, style, tuning_plots
 from jaxlasso.report.effects import Effects, add_path
 from jaxlasso.report.tuning_plots import MOST_LINES, Surface, count_fits, varying
 from jaxlasso.report.view import Card, Plot, View
@@ -30,17 +31,17 @@ def nested(result: Any) -> View:
         model=result.final_model,
         settings=_settings(result, model, result.params[0])
         | {
-            "folds": f"{folds} outer, {result.inner_loss.shape[1]} inner",
+            "folds": f"{folds} outer, {result.inner_loss.shape[1] if result.rule in ('min', '1se') else 'no'} inner",
             "final model": result.final or "none",
         },
     )
     view.tables = {
-        "scores": lambda: _frame(_scores(result)),
+        "scores": lambda: pd.DataFrame(nested_tables.scores(result)),
         "folds": result.to_frame,
-        "predictions": lambda: _predictions(result),
-        "tuning": lambda: _tunings(result),
+        "predictions": lambda: nested_tables.predictions(result),
+        "tuning": lambda: nested_tables.tunings(result),
     }
-    view.shown = {"Scores": _scores(result), "Outer folds": result.to_frame().to_dict("list")}
+    view.shown = {"Scores": nested_tables.scores(result), "Outer folds": result.to_frame().to_dict("list")}
     view.plots["scores"] = Plot(
         "The estimate and its spread",
         "The pooled score, over all out-of-fold predictions, is the one to report. "
@@ -107,8 +108,6 @@ def grid_fits(result: Any) -> View:
 
 def per_response(result: Any) -> View:
     """The tables of all responses, stacked. Each response's plots are those of its own result."""
-    import pandas as pd
-
     views = [view_of(each) for each in result]
 
     def stacked(name: str) -> Any:
@@ -124,12 +123,6 @@ def per_response(result: Any) -> View:
         tables={name: partial(stacked, name) for view in views for name in view.tables if name != "path"},
         settings=views[0].settings,
     )
-
-
-def _frame(columns: Any) -> Any:
-    import pandas as pd
-
-    return pd.DataFrame(columns)
 
 
 def _score_card(result: Any, name: str) -> Card:
@@ -148,16 +141,6 @@ def _model_card(title: str, effects: Effects, params: dict[str, Any]) -> Card:
     return Card(title, value, settings(params))
 
 
-def _scores(result: Any) -> dict[str, list[Any]]:
-    return {
-        "score": list(result.pooled),
-        "pooled": list(result.pooled.values()),
-        "fold_mean": [entry["mean"] for entry in result.summary.values()],
-        "fold_sd": [entry["sd"] for entry in result.summary.values()],
-        "predict_the_mean": list(result.baseline.values()),
-    }
-
-
 def _settings(result: Any, model: Any, params: list[dict[str, Any]]) -> dict[str, Any]:
     fixed = {name: value for name, value in model.get_params(deep=False).items() if name not in params[0]}
     axes = {name: list(dict.fromkeys(cell(point[name]) for point in params)) for name in params[0]}
@@ -173,35 +156,6 @@ def _settings(result: Any, model: Any, params: list[dict[str, Any]]) -> dict[str
         "seed": result.seed,
         "device": result.device,
     }
-
-
-def _predictions(result: Any) -> Any:
-    """One line for each test row of each outer fold."""
-    tests = [test for _, test in result.splits]
-    rows, predicted = np.concatenate(tests), np.concatenate(result.fold_predictions)
-    fold = np.repeat(np.arange(1, len(tests) + 1), list(map(len, tests)))
-    columns = {
-        "row": result.row_labels[rows],
-        "fold": fold,
-        "observed": result.y[rows],
-        "predicted": predicted,
-    }
-    if result.classes is not None:
-        probabilities = np.c_[1 - predicted, predicted] if predicted.ndim == 1 else predicted
-        columns["observed"] = result.classes[result.y[rows].astype(int)]
-        columns["predicted"] = result.classes[probabilities.argmax(axis=1)]
-        columns |= {f"p({name})": p for name, p in zip(result.classes, probabilities.T, strict=True)}
-    if (result.sample_weight != 1).any():
-        columns["weight"] = result.sample_weight[rows]
-    return _frame(columns).iloc[np.argsort(rows, kind="stable")]
-
-
-def _tunings(result: Any) -> Any:
-    import pandas as pd
-
-    each = {str(k): one for k, one in enumerate(result.tunings, 1)} | {"final": result.final_tuning}
-    frames = {name: one.to_frame() for name, one in each.items() if one is not None}
-    return pd.concat(frames, names=["fold"]).reset_index(0, allow_duplicates=True)
 
 
 def _add_predictions(view: View, tested: score_plots.Tested) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxlasso.selection.display import cell
+from jaxlasso.selection.display import SCORE_LABELS, cell
 
 WIDTH = 5.6  # inches
 BLUE, ORANGE, RED, GREY, INK = "#1f6fb2", "#d98200", "#c4302b", "#a3adb8", "#1d2630"
@@ -26,7 +26,6 @@ STYLE: dict[Any, Any] = {
 }
 # For any text that holds a user's name or label, in which `$a$` is not mathematics.
 PLAIN: dict[str, Any] = {"parse_math": False}
-_SCORES = {"r2": "R²", "mse": "MSE", "rmse": "RMSE", "mae": "MAE", "auc": "AUC", "brier": "Brier score"}
 
 
 def label(value: Any, most: int = 30) -> str:
@@ -36,7 +35,7 @@ def label(value: Any, most: int = 30) -> str:
 
 
 def score_name(name: str) -> str:
-    return _SCORES.get(name, name.replace("_", " "))
+    return SCORE_LABELS.get(name, name.replace("_", " "))
 
 
 def colour(i: int) -> str:

@@ -20,7 +20,7 @@ from jaxlasso.selection.inputs import as_model, check_data, check_groups, check_
 from jaxlasso.selection.nested import nested_cv
 from jaxlasso.selection.protocol import Model
 from jaxlasso.selection.solving import solve
-from jaxlasso.selection.splits import as_weights, make_splits, reusable
+from jaxlasso.selection.splits import as_lanes, make_splits, reusable
 
 _ROUNDING = 1e-10  # scores this close, relative to their size, are equal
 
@@ -105,10 +105,7 @@ def compare(
     splits = make_splits(cv, "cv", data, 0, np.arange(len(data.X)), groups, seed)
     if len(splits) < 2:
         raise InputError("cv gives one split, and a test needs at least two.")
-    train, test = (as_weights(list(side), weight) for side in zip(*splits, strict=True))
-    if not train.any(axis=1).all():
-        raise InputError("A fold has no training rows with a non-zero sample weight.")
-    lanes, scores = Lanes(train, np.zeros(len(splits), int), test), {}
+    lanes, scores = as_lanes(splits, weight, np.zeros(len(splits), int)), {}
     for name, model in named.items():
         scoring = metrics[name].name
         if _tunes_itself(model):  # all of its tunings are then one set of lanes, and groups reach them

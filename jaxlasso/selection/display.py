@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+SCORE_LABELS = {"r2": "R²", "mse": "MSE", "rmse": "RMSE", "mae": "MAE", "auc": "AUC", "brier": "Brier score"}
 _MOST_COEFFICIENTS = 40
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import clone, is_classifier
-from sklearn.utils import _safe_indexing
+from sklearn.model_selection import GridSearchCV, RandomizedSearchCV
 from sklearn.utils.validation import has_fit_parameter
 
 from jaxlasso.core.data import Data, Lanes
@@ -15,6 +15,7 @@ from jaxlasso.core.errors import InputError
 from jaxlasso.core.fits import Fits, Status
 from jaxlasso.core.grid import Axes, Grid, Params
 from jaxlasso.core.metrics import Metric
+from jaxlasso.engine import memory
 from jaxlasso.engine.progress import track
 
 _LEAST_PROBABILITY = 1e-15
@@ -74,6 +75,7 @@ class Foreign:
         if (weight[rows] != 1).any():
             takers = _takers(self.estimator, "sample_weight")
             if takers != ["sample_weight"] and not (weight % 1).any():
+                memory.require(16 * int(weight.sum()) * data.X.shape[1], "Repeating each row by its weight")
                 rows = np.repeat(rows, weight[rows].astype(int))  # exact for every step of a pipeline
             elif takers:
                 options = dict.fromkeys(takers, weight[rows])
@@ -98,6 +100,8 @@ class _Estimators:
 
 def _takers(estimator: Any, argument: str) -> list[str]:
     """Where `fit` takes `argument`: in a pipeline, at each step that can, provided that the last can."""
+    if isinstance(estimator, GridSearchCV | RandomizedSearchCV):  # they keep the groups, and pass the rest on
+        return [argument] if argument == "groups" else _takers(estimator.estimator, argument)
     if not hasattr(estimator, "steps"):
         return [argument] * (hasattr(estimator, "fit") and has_fit_parameter(estimator, argument))
     names = [[f"{name}__{inner}" for inner in _takers(step, argument)] for name, step in estimator.steps]
@@ -105,7 +109,10 @@ def _takers(estimator: Any, argument: str) -> list[str]:
 
 
 def _rows(data: Data, rows: np.ndarray | slice) -> Any:
-    return _safe_indexing(data.source if hasattr(data.source, "columns") else data.X, rows)
+    if not hasattr(data.source, "columns"):
+        return data.X[rows]
+    positions = np.arange(len(data.X))[rows]
+    return data.source.take(positions) if hasattr(data.source, "take") else data.source[positions]  # Polars has none
 
 
 def _eta(estimator: Any, data: Data, rows: np.ndarray | slice) -> np.ndarray:

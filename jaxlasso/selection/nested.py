@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxlasso.core.data import Data
+from jaxlasso.core.data import Data, Lanes
 from jaxlasso.core.errors import InputError
 from jaxlasso.core.grid import Axes
 from jaxlasso.core.metrics import Metric
@@ -93,6 +93,11 @@ def run_nested(
 ) -> list[NestedResult]:
     """Solve the plans of all responses as one set of lanes."""
     tasks = [task for _, own in plans for task in own]
+    if final == "vote" and (axis := model.make_grid(data, Lanes(weight[None], np.zeros(1, int)), axes).automatic):
+        raise InputError(
+            f"A final model by vote needs one grid shared by all folds, and each fold makes its own values of {axis}. "
+            "Give them in the grid, or let the final model be tuned."
+        )
     found = search(model, data, weight, tasks, axes, rule, metric)
     each = np.arange(len(tasks))
     owned = np.split(each, np.cumsum([len(own) for _, own in plans])[:-1])
@@ -111,11 +116,6 @@ def run_nested(
 
 def _vote(found: Search, chosen: np.ndarray, own: np.ndarray) -> int:
     """The point chosen most often among those stable on all rows; failing that, the best stable one."""
-    if found.grid.automatic is not None:
-        raise InputError(
-            f'final="vote" needs one grid shared by all folds, and each fold makes its own values of '
-            f'{found.grid.automatic}. Give them in the grid, or use final="tune".'
-        )
     stable = ~found.refit_diverged[own[-1]]
     if (votes := np.bincount(chosen, minlength=found.grid.size) * stable).any():
         return int(votes.argmax())

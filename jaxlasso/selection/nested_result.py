@@ -19,7 +19,6 @@ from jaxlasso.selection.splits import Split
 from jaxlasso.selection.tuning import Tuning
 
 _HEADLINE = {"gaussian": ("rmse", "r2"), "poisson": ("deviance", "rmse")}
-_LABELS = {"r2": "R²", "mse": "MSE", "rmse": "RMSE", "mae": "MAE", "auc": "AUC"}
 
 
 class NestedResult(display.Printable):
@@ -206,7 +205,7 @@ class NestedResult(display.Printable):
             "fold sd": [entry["sd"] for entry in self.summary.values()],
             "predict the mean": list(self.baseline.values()),
         }
-        headline = ", ".join(f"{_LABELS.get(k, k)} {display.cell(v)}" for k, v in self.headline().items())
+        headline = ", ".join(f"{display.SCORE_LABELS.get(k, k)} {display.cell(v)}" for k, v in self.headline().items())
         parts = [
             f"Nested CV of {type(model).__name__}: {len(self.splits)} outer folds, rule {self.rule}, on {self.device}",
             display.table(self._table()),

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from jaxlasso.core.data import Data
-from jaxlasso.core.errors import InputError
+from jaxlasso.core.errors import check_integer
 from jaxlasso.core.metrics import HIGHER_IS_BETTER, Metric
 from jaxlasso.engine.progress import track
 from jaxlasso.engine.settings import settings
@@ -95,8 +94,7 @@ def permutation_test(
     """
     model, rule, outer = as_model(model), check_rule(rule), reusable(outer)
     inner = None if isinstance(rule, Criterion) else reusable(inner)
-    if not isinstance(permutations, Integral) or not 1 <= permutations <= _MOST_PERMUTATIONS:
-        raise InputError(f"permutations must be an integer from 1 to {_MOST_PERMUTATIONS:,}, not {permutations!r}.")
+    check_integer(permutations, "permutations", 1, _MOST_PERMUTATIONS)
     axes = check_axes(model, grid)
     data = check_data(model, X, y, offset, device, groups)
     n, metric = len(data.X), Metric.named(data.family, scoring)

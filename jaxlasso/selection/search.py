@@ -17,7 +17,7 @@ from jaxlasso.selection import rules
 from jaxlasso.selection.criteria import Criterion, Rule, check_sample_size
 from jaxlasso.selection.protocol import Model
 from jaxlasso.selection.solving import solve
-from jaxlasso.selection.splits import Split, as_weights
+from jaxlasso.selection.splits import Split, as_lanes, as_weights, require_weight
 
 
 class Task(NamedTuple):
@@ -118,7 +118,7 @@ def search(
     model: Model, data: Data, weight: np.ndarray, tasks: list[Task], axes: Axes | None, rule: Rule, metric: Metric
 ) -> Search:
     row_sets = Lanes(as_weights([task.rows for task in tasks], weight), np.array([task.response for task in tasks]))
-    _require_weight(row_sets.train)
+    require_weight(row_sets.train)
     deep = model.make_grid(data, row_sets, axes)
     grid, shown = deep.to_depth(0)
     if isinstance(rule, Criterion):
@@ -151,11 +151,6 @@ def search(
     return replace(found, grid=grid, status=status, measures=measures, along=None)
 
 
-def _require_weight(train: np.ndarray) -> None:
-    if not train.any(axis=1).all():
-        raise InputError("A fold has no training rows with a non-zero sample weight.")
-
-
 def _by_folds(
     model: Model,
     data: Data,
@@ -172,9 +167,7 @@ def _by_folds(
     counts = np.array([len(task.folds) for task in tasks])
     first = np.cumsum(counts + along) - (counts + along)
     owner = np.repeat(np.arange(len(tasks)), counts + along)
-    train, test = (as_weights(list(side), weight) for side in zip(*splits, strict=True))
-    _require_weight(train)
-    fits = solve(model, data, Lanes(train, row_sets.response[owner], test), grid.take(owner), metric, keep=along)
+    fits = solve(model, data, as_lanes(splits, weight, row_sets.response[owner]), grid.take(owner), metric, keep=along)
     fold = np.arange(counts.max())
     lane = np.minimum(first[:, None] + fold, len(owner) - 1)
     status = np.where((fold < counts[:, None])[:, :, None], fits.status[lane], np.int8(Status.ABSENT))
@@ -189,6 +182,8 @@ def _by_criterion(model: Model, data: Data, row_sets: Lanes, grid: Grid, criteri
     check_sample_size(row_sets.train, str(criterion))
     fits = solve(model, data, row_sets, grid, None, keep=True)
     m, p = row_sets.train.sum(axis=1, keepdims=True), data.width(row_sets.train)[:, None]
+    if data.classes is not None and data.family == "multinomial":
+        p = p * len(data.classes)  # the size counts the slopes of every class
     value = criterion(data.family, fits.measures["deviance"], fits.measures["size"], m, p)
     measures = {**fits.measures, "loss": np.where(grid.present, value, np.nan)}
     one_fold = {name: values[:, None] for name, values in measures.items()}

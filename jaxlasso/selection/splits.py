@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from jaxlasso.core.data import Data
-from jaxlasso.core.errors import InputError
+from jaxlasso.core.data import Data, Lanes
+from jaxlasso.core.errors import InputError, check_integer
 from jaxlasso.engine import memory
 
 Split = tuple[np.ndarray, np.ndarray]
@@ -62,10 +62,20 @@ def as_weights(row_lists: list[np.ndarray], weight: np.ndarray) -> np.ndarray:
     return np.bincount(lane + np.concatenate(row_lists), minlength=count * n).reshape(count, n) * weight
 
 
+def as_lanes(splits: list[Split], weight: np.ndarray, response: np.ndarray) -> Lanes:
+    """A lane for each split."""
+    train, test = (as_weights(list(side), weight) for side in zip(*splits, strict=True))
+    return Lanes(require_weight(train), response, test)
+
+
+def require_weight(train: np.ndarray) -> np.ndarray:
+    if not train.any(axis=1).all():
+        raise InputError("A fold has no training rows with a non-zero sample weight.")
+    return train
+
+
 def check_seed(seed: Any) -> int:
-    if not isinstance(seed, Integral) or not 0 <= int(seed) < 2**32:
-        raise InputError(f"seed must be an integer from 0 to 2**32 - 1, not {seed!r}.")
-    return int(seed)
+    return check_integer(seed, "seed", 0, 2**32 - 1)
 
 
 def _is_ours_or_sklearns(scheme: Any) -> bool:

@@ -5,13 +5,13 @@ After Meinshausen and Bühlmann (2010), with the complementary halves of Shah an
 
 from __future__ import annotations
 
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from jaxlasso.core.data import Data, Lanes
-from jaxlasso.core.errors import InputError
+from jaxlasso.core.errors import InputError, check_integer
 from jaxlasso.core.fits import Fits, Status
 from jaxlasso.selection import display, notes
 from jaxlasso.selection.inputs import as_model, check_axes, check_data, check_groups, check_weight
@@ -97,17 +97,16 @@ def stability_selection(
     """Split the rows in two `pairs` times, and count how often a half chooses each feature.
 
     A half chooses the features of its sparsest fits on `grid`, for as long as they number at most `size`.
-    With an automatic grid, the default `size` is the largest that keeps the expected false selections within
+    With the model's own penalties, the default `size` is the largest that keeps the expected false selections within
     1; with given penalties there is no default limit. Halves keep groups whole and classes in proportion.
     Returns a `StabilitySelection`, one per column of a matrix `y`.
     """
     model = as_model(model)
-    if not isinstance(pairs, Integral) or not 1 <= pairs <= _MOST_PAIRS:
-        raise InputError(f"pairs must be an integer from 1 to {_MOST_PAIRS:,}, not {pairs!r}.")
+    check_integer(pairs, "pairs", 1, _MOST_PAIRS)
     if not isinstance(threshold, Real) or not 0.5 < threshold <= 1:
         raise InputError(f"threshold must be over 0.5 and at most 1, not {threshold!r}.")
-    if size is not None and (not isinstance(size, Integral) or size < 1):
-        raise InputError(f"size must be an integer, 1 or more, or None, not {size!r}.")
+    if size is not None:
+        check_integer(size, "size", 1)
     axes = check_axes(model, grid)
     data = check_data(model, X, y, offset, device)
     weight, groups = check_weight(sample_weight, len(data.X)), check_groups(groups, len(data.X))
@@ -120,7 +119,7 @@ def stability_selection(
         competes = _competing(model, data, halves)
         points = model.make_grid(data, halves, axes).to_depth(0)[0]
         limit = size
-        if size is None and points.automatic is not None:
+        if size is None and model.penalty_axes.keys().isdisjoint(axes or ()):
             limit = max(int(np.sqrt((2 * threshold - 1) * competes.sum())), 1)
         fits = solve(model, data, halves, points, None, keep=True)
         notes.warn_unfinished(model, fits.status, [])

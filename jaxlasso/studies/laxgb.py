@@ -10,16 +10,16 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from sklearn.model_selection import KFold
 
 import jaxlasso as jl
-from jaxlasso.core.errors import InputError
+from jaxlasso.core.data import Data
+from jaxlasso.core.errors import InputError, check_integer
 from jaxlasso.engine.padding import pad
 from jaxlasso.models.base import as_vector
 from jaxlasso.models.lasso_boost import LassoBoost
 from jaxlasso.selection import display
 from jaxlasso.selection.inputs import check_data
-from jaxlasso.selection.splits import Split, as_weights, check_seed
+from jaxlasso.selection.splits import Split, as_weights, check_seed, make_splits, with_copies
 
 # The paper's starting point. It states no depth, so the depth is xgboost's default.
 TREES: dict[str, Any] = {"reg_lambda": 0.1, "learning_rate": 0.01, "n_estimators": 500, "max_depth": 6}
@@ -114,10 +114,6 @@ class _Bench:
     seed: int
     device: str
 
-    @property
-    def inner(self) -> KFold:
-        return KFold(INNER, shuffle=True, random_state=self.seed)
-
     def _masks(self) -> np.ndarray:
         return np.array([as_weights(list(side), np.ones(len(self.y))) for side in zip(*self.splits, strict=True)])
 
@@ -135,7 +131,7 @@ class _Bench:
 
     def tuned(self, model: Any, X: np.ndarray, grid: Any = None) -> np.ndarray:
         """The errors of a model that is tuned inside each split."""
-        options = {"outer": self.splits, "inner": self.inner, "final": None, "device": self.device}
+        options = {"outer": self.splits, "inner": INNER, "seed": self.seed, "final": None, "device": self.device}
         result = jl.nested_cv(model, X, self.y, grid, **options)
         return self.rmse(np.array([np.ravel(fitted.predict(X)) for fitted in result.fold_models]))
 
@@ -152,13 +148,10 @@ def laxgb_study(X: Any, y: Any, *, splits: int = 10, seed: int = 0, device: str 
     X, (n, p) = data.X, data.X.shape
     if n < LEAST_ROWS:
         raise InputError(f"The study needs at least {LEAST_ROWS} rows to split and tune, and the table has {n}.")
-    if not isinstance(splits, int | np.integer) or splits < 2:
-        raise InputError(f"splits must be an integer, 2 or more, not {splits!r}.")
-    random, size = np.random.default_rng(check_seed(seed)), round(TRAINING_SHARE * n)
-    orders = [random.permutation(n) for _ in range(splits)]
-    bench = _Bench(data.y[0], [(np.sort(o[:size]), np.sort(o[size:])) for o in orders], seed, device)
+    random = np.random.default_rng(check_seed(seed))
+    bench = _Bench(data.y[0], [_split(data, random) for _ in range(check_integer(splits, "splits", 2))], seed, device)
 
-    peers = _from_scikit_learn(X, bench)
+    peers = _from_scikit_learn(data, bench)
     subsets = _subsets(recipe, X, bench)
     errors = np.concatenate([bench.trees(X[:, list(subset)], {}) for subset in subsets], axis=2)
     best = int(errors[1].mean(axis=0).argmin())
@@ -198,21 +191,32 @@ def _subsets(recipe: Any, X: np.ndarray, bench: _Bench) -> dict[tuple[int, ...],
     return subsets
 
 
+def _split(data: Data, random: np.random.Generator) -> Split:
+    """A random 6:4 split. Exact copies of a row follow the first of them."""
+    n = len(data.X)
+    in_train = random.permutation(n).argsort() < round(TRAINING_SHARE * n)
+    if (first := with_copies(None, data, np.arange(n))) is not None:
+        in_train = in_train[first]
+    return np.flatnonzero(in_train), np.flatnonzero(~in_train)
+
+
 def _means(errors: np.ndarray) -> Table:
     train, test = errors.mean(axis=1).tolist()
     return {"train_rmse": train, "test_rmse": test}
 
 
-def _from_scikit_learn(X: np.ndarray, bench: _Bench) -> dict[str, np.ndarray]:
+def _from_scikit_learn(data: Data, bench: _Bench) -> dict[str, np.ndarray]:
     from sklearn.cross_decomposition import PLSRegression
     from sklearn.ensemble import RandomForestRegressor
     from sklearn.impute import SimpleImputer
     from sklearn.pipeline import Pipeline
     from sklearn.preprocessing import scale
 
+    X = data.X
     pls = Pipeline([("fill", SimpleImputer(keep_empty_features=True)), ("pls", PLSRegression())])
     # PLS breaks down with more components than a fold has independent columns.
-    folds = (pls[0].fit_transform(X[rows[own]]) for rows, _ in bench.splits for own, _ in bench.inner.split(rows))
+    inner = (make_splits(INNER, "inner", data, 0, rows, None, bench.seed) for rows, _ in bench.splits)
+    folds = (pls[0].fit_transform(X[train]) for own in inner for train, _ in own)
     most = min(15, *(np.linalg.matrix_rank(scale(fold - fold[0])) for fold in folds))
     if most == 0:
         raise InputError("In one of the study's folds no feature varies, so there is nothing to compare.")

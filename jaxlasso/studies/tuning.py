@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 
-from jaxlasso.core.errors import InputError
+from jaxlasso.core.errors import InputError, check_integer
 from jaxlasso.engine import memory
 from jaxlasso.engine.devices import resolve
 from jaxlasso.engine.progress import track
@@ -101,8 +100,9 @@ def tuning_rows(
     screen: Any = _SCREEN,
 ) -> Iterator[Row]:
     """A JSON-ready row for each replicate number. A row depends on that number, p and the seed alone."""
-    _require_integers("p", [p], 1)
-    _require_integers("A replicate's number", replicates, 0)
+    check_integer(p, "p", 1)
+    for number in replicates:
+        check_integer(number, "A replicate's number", 0)
     if not callable(design) or isinstance(design, type):
         raise InputError(f"design must be a Design(), or a function of a generator and p, not {design!r}.")
     if screen is None:
@@ -129,8 +129,8 @@ def tuning_study(
     widths: list[Any] = list(p) if isinstance(p, Iterable) and not isinstance(p, str) else [p]
     if not widths:
         raise InputError("p must hold at least one number of columns.")
-    _require_integers("p", widths, 1)
-    _require_integers("replicates", [replicates], 1)
+    widths = [check_integer(width, "p", 1) for width in widths]
+    check_integer(replicates, "replicates", 1)
     total = len(set(widths)) * replicates
     memory.require(_ROW_BYTES * total, f"A study of {total:,} replicates")
     pieces = [
@@ -138,9 +138,3 @@ def tuning_study(
         for width in sorted(set(widths))
     ]
     return TuningStudy(track(itertools.chain(*pieces), total, "Simulating"), seed, device)
-
-
-def _require_integers(name: str, values: Iterable[Any], least: int) -> None:
-    for value in values:
-        if not isinstance(value, Integral) or int(value) < least:
-            raise InputError(f"{name} must be an integer, {least} or more, not {value!r}.")

@@ -11,6 +11,8 @@ from jaxlasso.io import schemes, values
 from jaxlasso.io.dataset import read_dataset
 from jaxlasso.io.options import ModelOptions, Roles
 from jaxlasso.io.recipe import Recipe
+from jaxlasso.selection.inputs import check_data
+from jaxlasso.selection.nested import plan_folds
 
 CV = "cv lab.csv --target y"
 
@@ -100,8 +102,8 @@ def test_out_writes_a_report_and_never_overwrites_unasked(run, lab):
 def test_schemes_keep_groups_whole(lab, tmp_path, scheme, repeats, count):
     lab.assign(cage=np.arange(48) // 2).to_csv(tmp_path / "lab.csv", index=False)
     data = read_dataset(tmp_path / "lab.csv", Roles("y", groups="cage"))
-    made = schemes.whole_table(values.scheme(scheme, ""), repeats, jl.Lasso(missing="mean"), data, data.y, 0)
-    splits = made if isinstance(made, list) else list(made.split(data.X, data.y, data.groups))
+    made = schemes.whole_table(values.scheme(scheme, ""), repeats, data, 0)
+    splits = list(made.split(data.X, data.y, data.groups))
     assert len({tuple(test) for _, test in splits}) == len(splits) == count
     assert all(set(data.groups[train]).isdisjoint(data.groups[test]) for train, test in splits)
 
@@ -155,3 +157,13 @@ def test_bad_input_gets_one_message(run, lab, options, message):
 def test_study_prostate(run):
     found = run("study prostate --json").json
     assert found["summary"]["mse"] == pytest.approx({"mean": 0.51209, "sd": 0.20222}, abs=1e-4)
+
+
+def test_repeated_folds_are_stratified_for_each_permuted_response(lab, tmp_path):
+    data = read_dataset(tmp_path / "lab.csv", Roles("y"))
+    labels = np.array([np.random.default_rng(seed).permutation(48) % 2 for seed in range(3)]).T
+    checked = check_data(jl.LogisticNet(missing="mean"), data.X, labels)
+    plans = plan_folds(checked, schemes.whole_table(("folds", 4), 2, data, 0), None, None, None, 0)
+    assert [[y[test].sum() for _, test in splits] for y, (splits, _) in zip(labels.T, plans, strict=True)] == [
+        [6] * 8
+    ] * 3

@@ -68,3 +68,8 @@ jaxlasso.Ridge().fit([[1.0], [2.0]], [1.0, 2.0])
 assert dict(jax.config.values) == before and jax.numpy.ones(1).dtype == "float32"
 """
     assert subprocess.run([sys.executable, "-c", program], check=False).returncode == 0
+
+
+def test_an_option_that_xla_does_not_know_is_left_out(monkeypatch):
+    monkeypatch.setitem(programs._CPU_OPTIONS, "xla_cpu_since_removed", True)
+    assert_array_equal(run(lambda shared, lane: lane + 1, (), np.arange(3), device="cpu", lane_bytes=8), [1, 2, 3])

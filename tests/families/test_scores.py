@@ -65,3 +65,10 @@ def test_the_chosen_score_tunes(family, scoring):
     for (_, test), losses, path in zip(folds, tuning.loss, means, strict=False):
         expected = np.array([reference(family, y[test], mean[test], None)[tuning.scoring] for mean in path])
         assert_allclose(losses, 1 - expected if scoring else expected, rtol=1e-6)
+
+
+def test_ebic_counts_the_candidate_slopes_of_every_class():
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((90, 3))
+    tuning = jl.tune(jl.LogisticNet(), X, (2 * X + rng.gumbel(size=(90, 3))).argmax(axis=1), rule=jl.EBIC())
+    assert tuning.size.max() > 3 and np.isfinite(tuning.loss).all()

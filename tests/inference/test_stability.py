@@ -90,3 +90,8 @@ def test_unpenalised_and_excluded_features_do_not_compete():
 def test_bad_input_is_refused(model, options, message):
     with pytest.raises(jl.InputError, match=message):
         jl.stability_selection(model, X, Y, **options)
+
+
+def test_the_adaptive_nets_own_grid_is_limited_too():
+    found = jl.stability_selection(jl.AdaptiveElasticNet(), X[:, 8:32], Y, pairs=10)  # columns of pure noise
+    assert found.size == 3 and found.false_selections <= 1 and len(found.selected) <= 1

@@ -62,3 +62,19 @@ def test_each_outer_fold_extends_its_grid_by_the_stated_rule(data_xy):
             if length <= len(alphas):
                 gained = loss[length - 1] < 0.99 * loss[length - 51]
                 assert (loss[:length].argmin() == length - 1 and gained) == (len(alphas) > length)
+
+
+@pytest.mark.parametrize("p", [20, 400])
+def test_one_ridge_alpha_equals_its_place_in_a_grid_for_row_sets_of_any_size(p):
+    rng = np.random.default_rng(0)
+    X, y, alphas = rng.standard_normal((170, p)), rng.standard_normal(170), [0.5, 0.0]
+    weight = 1.0 * (np.arange(170) < np.array([[130], [170], [131]]))
+    together = jl.fit_grid(jl.Ridge(), X, y, {"alpha": alphas}, weight)
+    for point, alpha in enumerate(alphas):
+        alone = jl.fit_grid(jl.Ridge(), X, y, {"alpha": [alpha]}, weight)
+        np.testing.assert_allclose(alone.to_frame()["size"], together.to_frame()["size"][point::2], rtol=1e-9)
+        for own, coef, other in zip(weight > 0, alone.coef[:, 0], together.coef[:, point], strict=True):
+            Z = (X[own] - X[own].mean(axis=0)) / X[own].std(axis=0)
+            stacked, target = np.r_[Z, np.sqrt(alpha * len(Z)) * np.eye(p)], np.r_[y[own] - y[own].mean(), np.zeros(p)]
+            expected = np.linalg.lstsq(stacked, target, rcond=1e-10)[0] / X[own].std(axis=0)
+            np.testing.assert_allclose([coef, other], [expected] * 2, atol=1e-9)

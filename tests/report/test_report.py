@@ -274,3 +274,11 @@ def test_a_comparison_shows_each_split(tmp_path):
     assert {"=one", "$two$"} <= page.plots["Score of each model"]
     assert_allclose(pd.read_csv(tmp_path / "comparison.csv").query("model == '$two$'")["mse"], result.scores["$two$"])
     assert_allclose(pd.read_csv(tmp_path / "differences.csv")["p_value"], result.tests[0]["p_value"])
+
+
+def test_folds_that_encode_their_own_columns_still_have_a_report(tmp_path):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"dose": rng.normal(size=40), "site": ["a", "b"] * 19 + ["a", "rare"]})
+    result = jl.nested_cv(jl.LassoCV(), frame, frame["dose"] + rng.normal(size=40), outer=2, inner=2)
+    jl.write_folder(tmp_path, result)
+    assert len(pd.read_csv(tmp_path / "predictions.csv")) == 40

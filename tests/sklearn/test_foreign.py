@@ -9,7 +9,7 @@ from sklearn.compose import make_column_transformer
 from sklearn.cross_decomposition import PLSRegression
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import LogisticRegression, Ridge
-from sklearn.model_selection import GridSearchCV, KFold, StratifiedKFold, cross_val_predict
+from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, StratifiedKFold, cross_val_predict
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -108,3 +108,20 @@ def test_no_fold_tests_a_copy_of_a_row_that_it_trained_on():
 def test_what_cannot_be_done_is_refused(model, options, message):
     with pytest.raises(jl.InputError, match=message):
         jl.tune(model, X, Y > 0, **options)
+
+
+def test_a_grid_search_gets_its_groups_and_fractional_weights():
+    rng = np.random.default_rng(0)
+    X, y, weight, groups = rng.normal(size=(40, 3)), rng.normal(size=40), rng.uniform(1, 2, 40), np.arange(40) // 4
+    search = GridSearchCV(Ridge(), {"alpha": [0.1, 100]}, cv=GroupKFold(2))
+    result = jl.nested_cv(search, X, y, outer=2, inner=2, groups=groups, sample_weight=weight)
+    expected = clone(search).fit(X, y, groups=groups, sample_weight=weight)
+    assert_allclose(result.final_model.cv_results_["mean_test_score"], expected.cv_results_["mean_test_score"])
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars"])
+def test_an_estimator_gets_its_folds_rows_of_a_frame(library):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(30, 2)), rng.normal(size=30)
+    frame = pytest.importorskip(library).DataFrame({"a": X[:, 0], "b": X[:, 1]})
+    assert_allclose(jl.tune(Ridge(), frame, y).loss, jl.tune(Ridge(), X, y).loss)

@@ -9,6 +9,7 @@ import pytest
 
 import jaxlasso as jl
 from jaxlasso.linear.coordinate import sweep
+from jaxlasso.selection.inputs import check_data
 from jaxlasso.studies import laxgb
 
 TREES = {"reg_lambda": 0.1, "learning_rate": 0.1, "n_estimators": 30, "max_depth": 3}
@@ -88,3 +89,9 @@ def test_unusable_input_is_refused(noise):
         laxgb.laxgb_study(X, y, splits=1)
     with pytest.raises(jl.InputError, match="no feature varies"):
         laxgb.laxgb_study(0 * X, y)
+
+
+def test_copies_of_a_row_stay_on_one_side():
+    X = np.tile(np.random.default_rng(0).standard_normal((30, 3)), (2, 1))
+    train, test = laxgb._split(check_data(jl.Lasso(), X, X[:, 0]), np.random.default_rng(0))
+    assert len(train) + len(test) == 60 and len(test) > 10 and set(train % 30).isdisjoint(test % 30)

@@ -67,7 +67,7 @@ def test_workers_divide_the_cards_and_their_memory(monkeypatch, count, cards, sh
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"workers": 0}, "positive integer"),
+        ({"workers": 0}, "integer, 1 or more"),
         ({"workers": 2, "client": "tcp://127.0.0.1:1"}, "not both"),
         ({"client": 2}, "must be a Dask Client"),
     ],
@@ -75,3 +75,10 @@ def test_workers_divide_the_cards_and_their_memory(monkeypatch, count, cards, sh
 def test_a_wrong_cluster_is_refused(tmp_path, options, message):
     with pytest.raises(jl.InputError, match=message):
         run_plan(Toy(tmp_path), tmp_path / "out", **options)
+
+
+def test_starting_workers_leaves_the_environment_as_it_was():
+    before = dict(os.environ)
+    with workers.started(1, "cpu") as client:
+        assert client.submit(os.getenv, "MALLOC_TRIM_THRESHOLD_").result() == before.get("MALLOC_TRIM_THRESHOLD_")
+    assert dict(os.environ) == before

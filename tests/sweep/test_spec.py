@@ -88,7 +88,7 @@ def test_a_spec_names_every_model_and_screen():
     [
         ({"seed": 3}, "unknown key 'seed'"),
         ({"seeds": [1, 1]}, "the seed 1 is given twice"),
-        ({"seeds": 2.5}, "seeds must be a whole number"),
+        ({"seeds": 2.5}, "seeds must be an integer"),
         ({"seeds": 10**6, "models": ["lasso", "ridge"]}, "2,000,000 pieces; the limit is 1,000,000"),
         ({"seeds": range(10**12)}, "the limit is 1,000,000"),
         ({"detail": "all"}, "folds or points"),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 from jaxlasso.core.errors import InputError
@@ -47,12 +47,6 @@ def text(value: Any, key: str) -> str:
     if not (value is None or isinstance(value, str | Real)):
         raise InputError(f"{key} must be one number or text, not {value!r}.")
     return str(value)
-
-
-def whole(value: Any, key: str, least: int, most: int) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) <= most:
-        raise InputError(f"{key} must be a whole number from {least} to {most:,}, not {value!r}.")
-    return int(value)
 
 
 def check_distinct(labels: Iterable[Any], what: str, advice: str = "") -> None:

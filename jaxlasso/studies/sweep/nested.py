@@ -69,7 +69,7 @@ class NestedPlan:
                 data.X,
                 data.y,
                 recipe.axes(model),
-                schemes.whole_table(outer, scheme.repeats, model, data, data.y, seed),
+                schemes.whole_table(outer, scheme.repeats, data, seed),
                 schemes.splitter(values.scheme(scheme.inner, "inner"), seed),
                 final=None,
                 **recipe.arguments(data, seed, device),

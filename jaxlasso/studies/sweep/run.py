@@ -9,10 +9,9 @@ import platform
 from collections.abc import Generator, Iterable
 from contextlib import closing
 from importlib.util import find_spec
-from numbers import Integral
 from typing import Any
 
-from jaxlasso.core.errors import InputError
+from jaxlasso.core.errors import InputError, check_integer
 from jaxlasso.engine.threads import thread_count
 from jaxlasso.studies.sweep import local
 from jaxlasso.studies.sweep.folder import Folder, opened
@@ -52,8 +51,8 @@ def run_plan(
 
 
 def _check_cluster(client: Any, workers: Any) -> None:
-    if workers is not None and not (isinstance(workers, Integral) and int(workers) >= 1):
-        raise InputError(f"workers must be a positive integer, not {workers!r}.")
+    if workers is not None:
+        check_integer(workers, "workers", 1)
     if client is not None and workers is not None:
         raise InputError("Give a scheduler to use or a number of workers to start, not both.")
     if (client is not None or workers) and not find_spec("distributed"):

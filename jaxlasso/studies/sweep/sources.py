@@ -12,14 +12,14 @@ from typing import Any, Protocol
 import numpy as np
 import pandas as pd
 
-from jaxlasso.core.errors import InputError
+from jaxlasso.core.errors import InputError, check_integer
 from jaxlasso.io.dataset import Dataset, Summary, read_dataset
 from jaxlasso.io.options import FileOptions, ModelOptions, Roles
 from jaxlasso.io.recipe import Recipe
 from jaxlasso.selection.features import encode
 from jaxlasso.selection.inputs import check_groups, check_weight
 from jaxlasso.studies.designs import Design, Sample
-from jaxlasso.studies.sweep.entries import keyed, listed, text, whole
+from jaxlasso.studies.sweep.entries import keyed, listed, text
 
 _FAMILIES = ("auto", "gaussian", "binomial", "multinomial", "poisson")
 _DESIGN_AXES = ("n", "p", "rho", "noise")
@@ -150,7 +150,7 @@ def _designs(entry: dict[str, Any]) -> list[Source]:
     for chosen in itertools.product(*axes.values()):
         point = dict(zip(axes, chosen, strict=True))
         named = [f"{key}={value}" for key, value in point.items() if len(axes[key]) > 1]
-        p = whole(point.pop("p"), "p", 1, 10**9)
+        p = check_integer(point.pop("p"), "p", 1, 10**9)
         design = Design(pattern=given["design"], **fixed, **point)
         coef = replace(design, n=1)(np.random.default_rng(0), p).coef
         found.append(Simulated(" ".join([stem, *named]), design, p, coef))

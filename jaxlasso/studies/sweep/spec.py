@@ -9,11 +9,11 @@ from numbers import Integral
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
-from jaxlasso.core.errors import InputError
+from jaxlasso.core.errors import InputError, check_integer
 from jaxlasso.io import values
 from jaxlasso.io.options import ModelOptions
 from jaxlasso.io.recipe import Recipe
-from jaxlasso.studies.sweep.entries import check_distinct, keyed, listed, text, whole, within
+from jaxlasso.studies.sweep.entries import check_distinct, keyed, listed, text, within
 from jaxlasso.studies.sweep.pieces import MAX_PIECES, check_size
 from jaxlasso.studies.sweep.sources import Source, read_sources
 
@@ -97,9 +97,9 @@ def _each(entries: Any, key: str, parse: Callable[[Any], list[T]]) -> list[T]:
 
 def _seeds(given: Any) -> Sequence[int]:
     if isinstance(given, Integral):
-        return range(whole(given, "seeds, as a count,", 1, MAX_PIECES))
+        return range(check_integer(given, "seeds, as a count,", 1, MAX_PIECES))
     check_size(len(given) if isinstance(given, range) else 0)
-    seeds = [whole(seed, "each of the seeds", 0, 2**32 - 1) for seed in listed(given)]
+    seeds = [check_integer(seed, "each of the seeds", 0, 2**32 - 1) for seed in listed(given)]
     if not seeds:
         raise InputError("seeds is empty.")
     check_distinct(seeds, "the seed")
@@ -130,7 +130,7 @@ def _assignments(table: Any, key: str) -> list[str]:
 
 def _schemes(entry: Any) -> list[Scheme]:
     given = keyed(entry, ("outer", "inner", "repeats"))
-    repeats = whole(given.get("repeats", 1), "repeats", 1, 1000)
+    repeats = check_integer(given.get("repeats", 1), "repeats", 1, 1000)
     outers, inners = (
         [text(scheme, key).strip().lower() for scheme in listed(given.get(key, folds))]
         for key, folds in (("outer", 8), ("inner", 4))

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from jaxlasso.core.errors import InputError
+from jaxlasso.core.errors import InputError, check_integer
 from jaxlasso.selection.splits import check_seed
 from jaxlasso.studies.replicates import Row
-from jaxlasso.studies.sweep.entries import listed, whole
+from jaxlasso.studies.sweep.entries import listed
 from jaxlasso.studies.sweep.run import run_plan
 from jaxlasso.studies.tuning import SELECTORS, WIDTHS, TuningStudy, tuning_rows
 
@@ -62,9 +62,9 @@ def tuning_sweep(
 
     A folder that holds a study with other settings is refused or, with `overwrite`, started afresh.
     """
-    if not (widths := sorted({whole(width, "p", 1, 10**9) for width in listed(p)})):
+    if not (widths := sorted({check_integer(width, "p", 1, 10**9) for width in listed(p)})):
         raise InputError("p must hold at least one number of columns.")
-    plan = TuningPlan(widths, whole(replicates, "replicates", 1, 10**9), check_seed(seed))
+    plan = TuningPlan(widths, check_integer(replicates, "replicates", 1, 10**9), check_seed(seed))
     result = run_plan(plan, out, client=client, workers=workers, device=device, overwrite=overwrite)
     if result.failed:
         raise InputError(result.describe_failures())

@@ -16,8 +16,9 @@ from distributed import Client, Nanny, Scheduler, SpecCluster
 from jaxlasso.core.errors import InputError
 
 _LOOPBACK = {"host": "127.0.0.1", "dashboard": False, "dashboard_address": "127.0.0.1:0"}
-_CONFIG = {
+_CONFIG: dict[str, object] = {
     "distributed.worker.multiprocessing-method": "spawn",  # JAX's threads do not survive a fork
+    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None,  # launches reuse their freed memory
     "distributed.scheduler.http.routes": [],
     "distributed.worker.http.routes": [],
 }
@@ -47,6 +48,7 @@ def started(count: int, device: str) -> Iterator[Client]:
     }
     scheduler = {"cls": Scheduler, "options": _LOOPBACK | {"port": 0}}
     with (
+        _own_environment(),
         dask.config.set(_CONFIG),
         SpecCluster(workers, scheduler, silence_logs=_QUIET) as cluster,
         Client(cluster, set_as_default=False) as client,
@@ -60,6 +62,18 @@ def started(count: int, device: str) -> Iterator[Client]:
                 with suppress(psutil.NoSuchProcess):
                     if pid := nanny.pid:
                         psutil.Process(pid).kill()
+
+
+@contextmanager
+def _own_environment() -> Iterator[None]:
+    """Dask sets its workers' variables, such as OMP_NUM_THREADS=1, in the process that starts them."""
+    before = dict(os.environ)
+    try:
+        yield
+    finally:
+        for name in os.environ.keys() - before.keys():
+            del os.environ[name]
+        os.environ.update(before)
 
 
 def _cards() -> list[str]:
