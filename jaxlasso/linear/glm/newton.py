@@ -102,9 +102,21 @@ def solve(
         # gradient is known, so the Hessian's age spoils only the correction to it.
         now = jnp.stack([fit.coef, fit.gradient])
         coef, gradient = now + jnp.where(state.steps == 0, row(trend, point), 0) * (now - state.before)
-        model = GramForm(hessian, gradient / scale + coef @ hessian, problem.total / scale)
-        solved, proposal, inverse = active_set.solve(model, terms, scaled(scale), own, fit.coef, state.inverse, no)
-        return proposal, inverse, solved.reached == 0
+
+        def by_pivots() -> tuple[Array, Inverse, Array]:
+            model = GramForm(hessian, gradient / scale + coef @ hessian, problem.total / scale)
+            solved, proposal, inverse = active_set.solve(model, terms, scaled(scale), own, fit.coef, state.inverse, no)
+            return proposal, inverse, solved.reached == 0
+
+        # Between the knots of a path the anchor keeps the support, and conjugate gradients do the rest.
+        smooth = penalty.inside(fit.coef)
+        stays = jnp.where(
+            smooth,
+            (coef * fit.coef > 0) & penalty.inside(coef),
+            (coef == fit.coef) & (penalty.pull(fit._replace(gradient=gradient)) <= 0),
+        )
+        is_between = (state.steps == 0) & (row(trend, point) > 0) & stays.all()
+        return lax.cond(is_between, lambda: (coef, state.inverse, no), by_pivots)  # type: ignore[no-any-return]
 
     def step(state: _State, curvature: tuple[Array, Array] | None) -> _State:
         old, point = state.fit, state.solution.reached
