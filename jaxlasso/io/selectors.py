@@ -5,6 +5,7 @@ import fnmatch
 import re
 import unicodedata
 from collections.abc import Sequence
+from functools import cached_property
 
 from jaxlasso.core.errors import InputError
 from jaxlasso.io.table import Table
@@ -29,9 +30,13 @@ class Selector:
         self.table = table
         self.exact = {name: j for j, name in enumerate(table.names)}
         self.numbered = {int(position): j for j, position in enumerate(table.positions)}
-        self.loose: dict[str, list[int]] = {}
-        for j, name in enumerate(table.names):
-            self.loose.setdefault(loosely(name), []).append(j)
+
+    @cached_property
+    def loose(self) -> dict[str, list[int]]:
+        found: dict[str, list[int]] = {}
+        for j, name in enumerate(self.table.names):
+            found.setdefault(loosely(name), []).append(j)
+        return found
 
     def by_name(self, name: str) -> int | None:
         if name.strip() in self.exact:

@@ -16,7 +16,7 @@ from jaxtyping import Array, Float, Int
 from jaxlasso.core.data import Rows
 from jaxlasso.core.fusion import stored
 from jaxlasso.linear import design
-from jaxlasso.linear.indexing import row, rows
+from jaxlasso.linear.indexing import gram_of, row, rows
 from jaxlasso.linear.quadratic import GramForm
 
 _CHUNK = 2048  # rows
@@ -67,7 +67,7 @@ def _moments(shared: tuple[Array, Array], block: Rows) -> Block:
     share = block.weight * design.reciprocal(weight)
     (x, x_mean), (y, y_mean) = (design.deviations(design.take_rows(part, block), share) for part in shared)
     x, y = x * jnp.sqrt(share), y * jnp.sqrt(share)
-    return Block(weight, x_mean, y_mean, x @ x.T, y @ x.T, (y * y).sum(axis=1))
+    return Block(weight, x_mean, y_mean, gram_of(x), y @ x.T, (y * y).sum(axis=1))
 
 
 def combine(

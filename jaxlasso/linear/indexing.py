@@ -6,6 +6,8 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, Int
 
+_HALVED = 192
+
 
 def first_least(values: Float[Array, " k"]) -> tuple[Array, Array]:
     """The least value and its first position."""
@@ -29,6 +31,15 @@ def inner(few: Array, many: Float[Array, "k width"]) -> Array:
     if few.ndim == 2 and 4 * len(few) <= len(many):
         return lax.optimization_barrier(many @ transposed(few)).T
     return jnp.inner(few, many)
+
+
+def gram_of(x: Float[Array, "k width"]) -> Float[Array, "k k"]:
+    """`x @ x.T`. XLA has no symmetric product, so a large one goes by halves, and mirrors one of the four."""
+    if len(x) < _HALVED:
+        return x @ x.T
+    top, bottom = x[: len(x) // 16 * 8], x[len(x) // 16 * 8 :]
+    between = top @ bottom.T
+    return jnp.block([[top @ top.T, between], [between.T, bottom @ bottom.T]])
 
 
 def row(array: Array, index: Array) -> Array:

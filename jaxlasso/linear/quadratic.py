@@ -11,7 +11,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from jaxlasso.linear.indexing import inner
+from jaxlasso.linear.indexing import gram_of, inner
 
 
 class DataForm(NamedTuple):
@@ -35,7 +35,7 @@ class DataForm(NamedTuple):
         return (residual**2).sum(axis=-1)
 
     def as_gram(self) -> GramForm:
-        return GramForm(self.rows @ self.rows.T, self.rows @ self.target, self.total)
+        return GramForm(gram_of(self.rows), self.rows @ self.target, self.total)
 
 
 class GramForm(NamedTuple):

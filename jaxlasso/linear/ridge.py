@@ -12,7 +12,7 @@ from jaxtyping import Array, Float
 from jaxlasso.core.data import Rows
 from jaxlasso.core.metrics import Metric
 from jaxlasso.linear import design
-from jaxlasso.linear.indexing import transposed
+from jaxlasso.linear.indexing import gram_of, transposed
 from jaxlasso.linear.inverse import inverse_root
 
 _NULL = 1e-14  # eigenvalues under this share of the largest are rounding
@@ -52,7 +52,7 @@ def solve_ridge(shared: Shared, lane: Lane, *, metric: Metric | None, keep: bool
     z = z * stretch[:, None]
     is_tall = len(z) <= z.shape[1]
     by_row = z.T if is_tall else transposed(z)
-    gram, right = (z @ by_row, z @ target) if is_tall else (by_row @ z, target)
+    gram, right = (gram_of(z), z @ target) if is_tall else (gram_of(by_row), target)
     solve = partial(_by_eigenvalues, gram, right, lane.alpha)
     if len(lane.alpha) == 1:
         is_safe = lane.alpha[0] > _WELL_POSED * jnp.trace(gram)
