@@ -12,9 +12,10 @@ import math
 import statistics
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
-from bench.breadth_cases import ALPHA, CASES, simulate, write_csv
+from bench.breadth_cases import ALPHA, CASES, awkward_files, simulate, write_csv
 from bench.measure import ONE_THREAD, ROOT, machine, measure, memory, peak_memory, seconds, table
 
 SIZES = ("small", "large")
@@ -66,12 +67,12 @@ def awkward(folder):
 
     (X, y), wide = simulate(90, 300), simulate(150, 1500)
     tables = [simulate(100 + k, 200 + k, seed=k) for k in range(20)]
-    file = write_csv(folder, *simulate(100, 20_000))
+    files = awkward_files(folder)
     return {
         "leave-one-out": lambda: jl.tune(jl.Lasso(), X, y, cv=LeaveOneOut()).model,
         "20 tables of similar size": lambda: [jl.tune(jl.Lasso(), *each).model for each in tables],
         "a dense solution": lambda: jl.ElasticNet(ALPHA, l1_ratio=0.01).fit(*wide),
-        "a 20,000-column CSV": lambda: read_dataset(file, Roles("y")),
+        **{name: partial(read_dataset, file, Roles("y")) for name, file in files.items()},
     }
 
 

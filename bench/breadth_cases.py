@@ -60,10 +60,15 @@ def simulate(n, p, family="gaussian", seed=0):
     return X, 2 * signal + rng.standard_normal(n)
 
 
-def write_csv(folder, X, y):
+def write_csv(folder, X, y, name="table.csv"):
     header = ",".join(["y", *(f"x{j}" for j in range(X.shape[1]))])
-    np.savetxt(Path(folder) / "table.csv", np.c_[y, X], "%.6g", ",", header=header, comments="")
-    return Path(folder) / "table.csv"
+    np.savetxt(Path(folder) / name, np.c_[y, X], "%.6g", ",", header=header, comments="")
+    return Path(folder) / name
+
+
+def awkward_files(folder):
+    shapes = {"a 20,000-column CSV": (100, 20_000), "a 20,000-row CSV": (20_000, 100)}
+    return {name: write_csv(folder, *simulate(n, p), f"{n}.csv") for name, (n, p) in shapes.items()}
 
 
 def default_alphas(X, y, l1_ratio):

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
-from bench.breadth_cases import ALPHA, CASES, FOLDS, default_alphas, problem, simulate, write_csv
+from bench.breadth_cases import ALPHA, CASES, FOLDS, awkward_files, default_alphas, problem, simulate, write_csv
 from bench.certificate import TARGET
 from bench.measure import CORES
 from bench.path_problems import INNER, INNER_FITS, POINTS, TUNINGS, Problem
@@ -144,7 +144,7 @@ def awkward(folder):
     task = Problem(X, y, default_alphas(X, y, 1.0), 1.0, ~left_out, left_out)
     peer, run = fastest(["lars", "sklearn"], task, folder, len(y))
     tables = [simulate(100 + k, 200 + k, seed=k) for k in range(20)]
-    file = write_csv(folder, *simulate(100, 20_000))
+    long_rows, many_rows = awkward_files(folder).items()
 
     def scaled(model):
         return make_pipeline(StandardScaler(), model)
@@ -158,5 +158,6 @@ def awkward(folder):
         "leave-one-out": (peer, lambda: tuned(run, [range(len(y))], [len(y)])),
         "20 tables of similar size": ("lars", each_table),
         "a dense solution": ("sklearn", lambda: scaled(ElasticNet(ALPHA, l1_ratio=0.01, **TOL)).fit(*wide)),
-        "a 20,000-column CSV": ("pandas", lambda: pd.read_csv(file)),
+        long_rows[0]: ("NumPy", lambda: np.loadtxt(long_rows[1], delimiter=",", skiprows=1)),  # ten times pandas here
+        many_rows[0]: ("pandas", lambda: pd.read_csv(many_rows[1])),
     }

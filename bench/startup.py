@@ -51,7 +51,10 @@ def main():
         ],
         ["`cv riboflavin.csv`, first run", seconds(cv_first), ""],
         ["`cv riboflavin.csv`, later", seconds(cv_later), ""],
-        *([name, seconds(taken), f"slower than that: {verdict(cv_later < taken)}"] for name, taken in scripts.items()),
+        *(
+            [name, seconds(taken), f"jaxlasso is faster: {verdict(cv_later < taken)}"]
+            for name, taken in scripts.items()
+        ),
     ]
     print(machine("pandas", "scikit-learn"), end="\n\n")
     print(table(["process", "wall time", "target"], rows))

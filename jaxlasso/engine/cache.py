@@ -48,11 +48,20 @@ def load_or_compile(description: str, device: Any, compile_now: Callable[[], Any
         _prepare_linear_algebra()
         return deserialize_and_load(code, inputs, outputs, backend=device.client, execution_devices=[device])
     compiled = compile_now()
+    if _has_jax_cache():
+        return compiled
     with suppress(Exception):
         from jax.experimental.serialize_executable import serialize
 
         _store(_file(_folder, description, device), zlib.compress(pickle.dumps(serialize(compiled)), 1))
     return compiled
+
+
+def _has_jax_cache() -> bool:
+    """A program that came from JAX's own cache serialises without its machine code, and would fail when next run."""
+    import jax
+
+    return all(jax.config.values[name] for name in ("jax_enable_compilation_cache", "jax_compilation_cache_dir"))
 
 
 def _file(folder: Path, description: str, device: Any) -> Path:

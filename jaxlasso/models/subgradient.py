@@ -104,28 +104,11 @@ class SubgradientLasso(Regressor, linear.Linear):
             memory.require(48 * lanes.size * grid.size * p, f"Keeping {lanes.size * grid.size:,} dense fits")
         blocks = -(-grid.size // _BLOCK)
         block = bucket(-(-grid.size // blocks)) if grid.size > 1 else 1
+        screened = None if self.screen is None else self._screened(data, lanes)
+        columns = None if screened is None else positions_of(screened, screened.sum(axis=1).max())
         point = np.minimum(np.arange(blocks * block), grid.size - 1).reshape(blocks, block)
-        # A batch holds the same points in many folds, since those tend to stop at the same time.
-        owner, point = np.tile(np.arange(lanes.size), blocks)[:, None], np.repeat(point, lanes.size, axis=0)
-        rows = (compact(lanes.train), linear.test_rows(lanes, metric), lanes.response)
-        values = [grid.column(name, getattr(self, name)) for name in ("step", "lam", "decay")]
-        start = self._starts(lanes, grid, p)
-        if start is not None:
-            start = start[owner, point if start.shape[1] > 1 else [[0]]].swapaxes(1, 2)
-            start = pad(start, len(table.columns) + 1, axis=1)
-        columns, features = None, len(table.columns)
-        if self.screen is not None:
-            screened = self._screened(data, lanes)
-            columns = positions_of(screened, screened.sum(axis=1).max())
-            features = columns.shape[1]
-            if start is not None:
-                start = np.take_along_axis(start, np.pad(columns + 1, ((0, 0), (1, 0)))[owner[:, 0], :, None], 1)
-        batch: Any = subgradient.Lane(
-            *jax.tree.map(lambda leaf: leaf[owner[:, 0]], rows),
-            *(column[owner, point] for column in (*values, self._tolerances(data, lanes, grid))),
-            start,  # type: ignore[call-arg]
-            None if columns is None else columns[owner[:, 0]],
-        )
+        batch = self._batch(data, lanes, grid, metric, point, columns)
+        features = len(table.columns) if columns is None else columns.shape[1]
         out = run(
             subgradient.descend,
             subgradient.Shared(table, linear.responses(data), self.frame, np.int32(self.max_iter)),  # type: ignore[arg-type]
@@ -168,6 +151,23 @@ class SubgradientLasso(Regressor, linear.Linear):
             n_iter_=by_point(np.repeat(out.steps[:, None], block, axis=1)),
         )
         return Fits(status, measures, store)
+
+    def _batch(
+        self, data: Data, lanes: Lanes, grid: Grid, metric: Metric | None, point: np.ndarray, columns: np.ndarray | None
+    ) -> Any:
+        """A `subgradient.Lane` for each lane and each block of points in `point` (blocks, points)."""
+        # A batch holds the same points in many folds, since those tend to stop at the same time.
+        owner, point = np.tile(np.arange(lanes.size), len(point)), np.repeat(point, lanes.size, axis=0)
+        rows = (compact(lanes.train), linear.test_rows(lanes, metric), lanes.response)
+        values = [grid.column(name, getattr(self, name)) for name in ("step", "lam", "decay")]
+        values = [column[owner[:, None], point] for column in (*values, self._tolerances(data, lanes, grid))]
+        if (start := self._starts(lanes, grid, data.X.shape[1])) is not None:
+            start = start[owner[:, None], point if start.shape[1] > 1 else [[0]]].swapaxes(1, 2)
+            start = pad(start, bucket(data.X.shape[1]) + 1, axis=1)
+            if columns is not None:
+                start = np.take_along_axis(start, np.pad(columns + 1, ((0, 0), (1, 0)))[owner, :, None], 1)
+        rows, columns = jax.tree.map(lambda leaf: leaf[owner], (rows, columns))
+        return subgradient.Lane._make((*rows, *values, start, columns))
 
     def _screened(self, data: Data, lanes: Lanes) -> np.ndarray:
         assert self.screen is not None

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from jaxlasso.trees.growth import goes_right
 
 # Trees × rows that are walked at once: enough to hide NumPy's overhead, few enough to stay in cache.
-_CHUNK = 2**14
+_CHUNK = 2**16
 
 
 class Forest(NamedTuple):

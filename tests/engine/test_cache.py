@@ -25,3 +25,9 @@ def test_a_second_process_compiles_nothing_and_a_bad_cache_costs_only_time(tmp_p
     file.write_bytes(content[:500] + bytes(8) + content[508:])
     assert fit() == ["1.0", "1"]
     assert fit(file / "not a folder") == ["1.0", "1"]
+
+
+def test_a_program_from_jaxs_own_cache_is_not_stored_again(tmp_path, monkeypatch):
+    monkeypatch.setenv("JAX_COMPILATION_CACHE_DIR", str(tmp_path / "jax"))
+    monkeypatch.setenv("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+    assert [fit(tmp_path / folder)[0] for folder in ("first", "second", "second")] == ["1.0"] * 3
