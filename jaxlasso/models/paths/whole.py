@@ -79,7 +79,7 @@ def _attempt(
         lane_bytes=8 * (features * (2 * rows + 2 * width + 4 * job.fits) + 3 * method.slots**2 + job.fits * rows),
         finish=record,
         fused_sums=True,
-        quick_compile=method.solver != "splitting",
+        quick_compile=method.solver != "splitting" and (gram or method.solver != "homotopy"),
         method=method,
         gram=gram,
     )
