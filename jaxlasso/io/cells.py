@@ -1,7 +1,6 @@
 """Delimited text and workbooks as a rectangle of cells, before anything is known about headers or types."""
 
 import csv
-import io
 import zipfile
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -75,15 +74,16 @@ def cells_from_rows(path: Path, rows: Iterable[Sequence[str]], more: pa.Array | 
 
 def read_text(path: Path, options: FileOptions) -> Cells:
     text, encoding = _decode(path, options.encoding)
-    lines = io.StringIO(text, newline=None).readlines()
+    lines = (text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text).split("\n")
+    if not lines[-1]:
+        lines.pop()
     separator = _separator(path, lines, options.separator)
     check_size(path, cells=text.count(separator) if separator != " " else 0)
     del text
-    if separator == " ":
-        lines = [line.strip() for line in lines]
     # Below the last quotation mark a separator always separates, and Arrow splits ten times faster.
     quoted = max((i + 1 for i, line in enumerate(lines) if '"' in line or separator == " "), default=0)
-    reader = csv.reader(lines[:quoted], delimiter=separator, skipinitialspace=True)
+    head = (line.strip() if separator == " " else line + "\n" for line in lines[:quoted])
+    reader = csv.reader(head, delimiter=separator, skipinitialspace=True)
     try:
         rest = pc.split_pattern(pa.array(lines[quoted:], pa.large_string()), separator)
         cells = cells_from_rows(path, reader, rest)
@@ -121,7 +121,7 @@ def _separator(path: Path, lines: list[str], given: str | None) -> str:
         if len(separator) != 1 or separator in '"\r\n':
             raise InputError(f"--separator takes one character or one of {', '.join(SEPARATOR_NAMES)}.")
         return separator
-    filled = [line for line in lines if not line.isspace()]
+    filled = [line for line in lines if line and not line.isspace()]
     if not filled:
         raise InputError(f"{path.name} is empty.")
     # The middle of the file is clear of titles and footnotes.
@@ -130,7 +130,7 @@ def _separator(path: Path, lines: list[str], given: str | None) -> str:
     sniffer = csv.Sniffer()
     sniffer.preferred = list(SEPARATOR_NAMES.values())  # semicolons before commas, which may be decimal
     try:
-        return sniffer.sniff("".join(sample), "".join(sniffer.preferred)).delimiter
+        return sniffer.sniff("\n".join([*sample, ""]), "".join(sniffer.preferred)).delimiter
     except csv.Error:
         raise InputError(
             f"Cannot tell what separates the columns of {path.name}. Name it with --separator: "

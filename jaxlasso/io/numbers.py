@@ -19,6 +19,7 @@ MISSING_AMONG_NUMBERS = frozenset({"-", "--", "–", "—", ".", "na", "n.a.", "
 _FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
 _TO_ASCII = _FULL_WIDTH | str.maketrans("−–’\u00a0\u2009\u202f", "--'   ")
 _PLAIN = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
+_STARTS_A_NUMBER = np.isin(np.arange(256), list(b"+-.0123456789"))
 _EITHER_MARK = r"^[+-]?[1-9]\d{0,2}\.\d{3}$"
 _DRESSED = re.compile(
     r"(?P<open>\()?(?P<sign>[+-])?[$€£¥]? ?(?P<inner>-)?(?P<digits>[.,]?\d[\d.,' ]*?)"
@@ -72,11 +73,12 @@ def parse(
     if decimal not in (None, "point", "comma", ".", ","):
         raise InputError(f"--decimal takes point or comma, not '{decimal}'.")
     given = None if decimal is None else decimal in ("comma", ",")
-    empty = _mask(pc.equal(text, ""))
-    marked = _mask(pc.is_in(text, pa.array([*MISSING, *SPREADSHEET_ERRORS, *missing], text.type)))
-    plain = _matches(text, _PLAIN) & ~marked
-    point = np.full(len(text), np.nan)
-    point[plain] = _to_float(text if plain.all() else text.filter(plain))
+    plain, point = _plain_numbers(text)
+    empty, marked = np.zeros((2, len(text)), bool)
+    unsure = np.arange(len(text)) if missing else np.flatnonzero(~plain)  # a user's code may be a number
+    others, codes = text.take(unsure), pa.array([*MISSING, *SPREADSHEET_ERRORS, *missing], text.type)
+    empty[unsure], marked[unsure] = _mask(pc.equal(others, "")), _mask(pc.is_in(others, codes))
+    plain[marked], point[marked] = False, np.nan
 
     # Everything else is rarer, and is read once per distinct spelling.
     rest = np.flatnonzero(~(plain | empty | marked))
@@ -103,6 +105,25 @@ def parse(
     for value in (reading for code in missing for reading in readings(code)[:1]):
         numbers[numbers == value] = np.nan  # -999 also stands for -999.0
     return Parsed(numbers, empty.reshape(shape), word, ambiguous, decimal_comma)
+
+
+def _plain_numbers(text: pa.Array) -> tuple[NDArray[np.bool_], NDArray[np.float64]]:
+    """Which cells match `_PLAIN`, and their values. Matching is slow, and as a rule a cell's first character tells."""
+    _, offsets, content = text.buffers()
+    bounds = np.frombuffer(offsets, np.int64, len(text) + 1, 8 * text.offset)
+    plain = bounds[1:] > bounds[:-1]
+    if plain.any():
+        plain &= _STARTS_A_NUMBER[np.frombuffer(content, np.uint8).take(bounds[:-1], mode="clip")]
+    try:
+        values = _to_float(text.filter(plain))
+    except pa.ArrowInvalid:
+        values = np.array([np.nan])
+    if not np.isfinite(values).all():  # Arrow also reads -inf and -nan
+        plain = _matches(text, _PLAIN)
+        values = _to_float(text.filter(plain))
+    point = np.full(len(text), np.nan)
+    point[plain] = values
+    return plain, point
 
 
 def _choose_mark(

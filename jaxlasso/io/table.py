@@ -77,16 +77,20 @@ def _from_cells(path: Path, cells: Cells, options: FileOptions) -> Table:
         raise InputError(f"{path.name}: {error}") from None
     named = np.array([bool(name) for name in layout.names])
     columns = np.flatnonzero(named | ~parsed.empty[layout.rows].all(axis=0))
-    block = np.ix_(layout.rows, columns)
+
+    def body(values: NDArray[Any]) -> NDArray[Any]:
+        values = values.take(layout.rows, axis=0)
+        return values if len(columns) == len(named) else values.take(columns, axis=1)
+
     return Table(
         path=path,
         names=_unique([layout.names[j] or f"column_{j + 1}" for j in columns]),
         unnamed=~named[columns] & layout.has_header,
         positions=columns + 1,
         rows=layout.rows + 1,
-        numbers=parsed.numbers[block],
-        word=parsed.word[block],
-        ambiguous=parsed.ambiguous[block],
+        numbers=body(parsed.numbers),
+        word=body(parsed.word),
+        ambiguous=body(parsed.ambiguous),
         text=lambda j: cells.take(layout.rows, columns[j]),
         source=cells.source | ({"decimal": "comma"} if parsed.decimal_comma else {}),
         notes=layout.notes,

@@ -111,34 +111,32 @@ def follow(
     newton = method._replace(solver="dual_newton" if method.solver == "dual_newton" else "active_set")
     stages, reached = [first], solved.reached
 
-    def refit(terms_at: Callable[[Array, Array], Terms], path: Path) -> Stage:
+    def refit(terms_at: Callable[[Array], Terms], path: Path) -> Stage:
         nonlocal reached
         coef, reached = _each_point(problem, terms_at, path._replace(count=reached), limits, stages[-1].coef, newton)
-        return Stage(coef, terms_at(stages[-1].coef, path.l1[:, None]), path)
+        return Stage(coef, terms_at(stages[-1].coef), path)
 
     if method.solver == "cd" and method.keep and method.slots:
         # A small gap leaves ill-conditioned coefficients loose, so converged fits are finished by Newton steps.
         converged = certify(problem, terms, path, first.coef)[0] <= limits.tol
-        finished, reached = refit(lambda coef, l1: terms, path).coef, solved.reached
+        finished, reached = refit(lambda coef: terms, path).coef, solved.reached
         stages = [first._replace(coef=jnp.where(converged[:, None], finished, first.coef))]
     if method.then == "relax":
 
-        def on_support(coef: Array, l1: Array) -> Terms:
+        def on_support(coef: Array) -> Terms:
             return terms._replace(
                 lower=jnp.where(coef == 0, 0, terms.lower), upper=jnp.where(coef == 0, 0, terms.upper)
             )
 
         stages.append(refit(on_support, Path(0 * path.l1, 0 * path.l2, path.count)))
     elif method.then is not None:
-
-        def reweighted(coef: Array, l1: Array) -> Terms:
-            """The concave penalty's slope at each coefficient, relative to its slope at zero."""
-            size = jnp.abs(coef) * unit**2 * design.reciprocal(l1 * terms.l1_factor)
-            slope = (shape[0] - size) / (shape[0] - (method.then == "scad"))
-            return terms._replace(l1_factor=terms.l1_factor * jnp.clip(slope, 0, 1))
-
         for _ in range(REWEIGHTINGS):
-            stages.append(refit(reweighted, path))
+            # Each weight is the concave penalty's slope at the last coefficient, relative to its slope at zero.
+            size = jnp.abs(stages[-1].coef) * unit**2 * design.reciprocal(path.l1[:, None] * terms.l1_factor)
+            slope = (shape[0] - size) / (shape[0] - (method.then == "scad"))
+            own = terms._replace(l1_factor=terms.l1_factor * jnp.clip(slope, 0, 1))
+            coef, _, reached = solve(problem, own, path._replace(count=reached), limits, stages[-1].coef[0], newton)
+            stages.append(Stage(coef, own, path))
     return stages, reached
 
 
@@ -182,19 +180,19 @@ def describe(
 
 def _each_point(
     problem: Quadratic,
-    terms_at: Callable[[Array, Array], Terms],
+    terms_at: Callable[[Array], Terms],
     path: Path,
     limits: Limits,
     coefs: Array,
     method: Method,
 ) -> tuple[Array, Array]:
-    """Solve every point again from its own coefficients, under terms that depend on them and on its l1."""
+    """Solve every point again from its own coefficients, under terms that depend on them."""
 
     def again(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         point, coefs, _ = state
         coef, l1 = row(coefs, point), row(path.l1, point)
         single = Path(l1[None], row(path.l2, point)[None], jnp.int32(1))
-        solved = solve(problem, terms_at(coef, l1), single, limits, coef, method)
+        solved = solve(problem, terms_at(coef), single, limits, coef, method)
         fits = solved.reached == 1
         return point + fits, with_row(coefs, point, jnp.where(fits, solved.coef[0], coef)), fits
 

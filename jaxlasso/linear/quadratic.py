@@ -64,7 +64,7 @@ Quadratic = DataForm | GramForm
 class Terms(NamedTuple):
     """Each column's share of the penalty, and its bounds. Bounds include 0; an excluded column has both at 0."""
 
-    l1_factor: Float[Array, " features"]
+    l1_factor: Float[Array, "*points features"]  # the reweighted steps of SCAD and MCP have a row for each point
     l2_factor: Float[Array, " features"]
     lower: Float[Array, " features"]
     upper: Float[Array, " features"]
@@ -81,7 +81,8 @@ class Path(NamedTuple):
     count: Array  # type: ignore[assignment]
 
     def at(self, point: Array, terms: Terms) -> tuple[Float[Array, " features"], Float[Array, " features"]]:
-        return self.l1[point] * terms.l1_factor, self.l2[point] * terms.l2_factor
+        l1_factor = terms.l1_factor if terms.l1_factor.ndim == 1 else terms.l1_factor[point]
+        return self.l1[point] * l1_factor, self.l2[point] * terms.l2_factor
 
 
 class Limits(NamedTuple):
