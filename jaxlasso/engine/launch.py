@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable
+from contextlib import nullcontext
 from typing import Any
 
 import jax
@@ -14,10 +15,11 @@ from jaxlasso.engine.devices import local_devices, numerics, resolve
 from jaxlasso.engine.padding import aligned_zeros, bucket
 from jaxlasso.engine.programs import Kernel, Program
 from jaxlasso.engine.settings import current
-from jaxlasso.engine.threads import in_parallel, thread_count
+from jaxlasso.engine.threads import in_parallel, one_blas_thread, thread_count
 
 _CPU_BATCH_BYTES = 2**24  # lanes are grouped up to this size, so that launching costs little beside them
 _CPU_BATCH_LANES = 32
+_WORTH_BLAS_THREADS = 2**26  # bytes in a lone lane; in a smaller one they only wait for XLA's
 _SMALL_BYTES = 2**16  # a smaller array is cheaper to pass with each launch than to place beforehand
 
 
@@ -84,7 +86,8 @@ def run(
         return parts
 
     batches = in_parallel(lambda at: solve(at, min(at + size, count), capacity), range(0, count, size), threads)
-    parts = [part for batch in batches for part in batch]
+    with one_blas_thread() if lane_bytes < _WORTH_BLAS_THREADS else nullcontext():
+        parts = [part for batch in batches for part in batch]
     return parts if finish is not None else jax.tree.map(_joined, *parts)
 
 

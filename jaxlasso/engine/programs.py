@@ -25,6 +25,7 @@ _CPU_OPTIONS: dict[str, Any] = {
 }
 _FUSED_SUMS = {"xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"}
 _QUICK_COMPILE = {"xla_cpu_use_fusion_emitters": False}
+_refused: set[str] = set()
 _compiling = threading.Lock()
 
 
@@ -94,13 +95,13 @@ def _compile(program: Program, structure: Any, shapes: tuple[Any, ...]) -> Calla
 
 def _with_options(lowered: Any, options: dict[str, Any]) -> Any:
     """XLA's options come and go between releases. These only tune speed, so one that it refuses is left out."""
-    try:
-        return lowered.compile(options)
-    except jax.errors.JaxRuntimeError as error:
-        known = {name: value for name, value in options.items() if name not in str(error)}
-        if known == options:
-            raise
-    return _with_options(lowered, known)
+    while True:
+        try:
+            return lowered.compile({name: value for name, value in options.items() if name not in _refused})
+        except jax.errors.JaxRuntimeError as error:
+            if not (named := {name for name in options.keys() - _refused if name in str(error)}):
+                raise
+            _refused.update(named)
 
 
 def _in_lockstep(kernel: Kernel, shared: Any, lanes: Any, count: Any) -> Any:

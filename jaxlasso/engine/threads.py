@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import contextvars
 import os
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from functools import cache
 from typing import Any, TypeVar
 
@@ -14,6 +16,7 @@ from jaxlasso.engine.settings import current, settings
 
 T = TypeVar("T")
 R = TypeVar("R")
+_asking, _askers, _limit = threading.Lock(), 0, ExitStack()
 
 
 def thread_count() -> int:
@@ -29,9 +32,26 @@ def in_parallel(function: Callable[[T], R], jobs: Sequence[T], threads: int | No
         return
     with settings(threads=1, progress=False):
         context = contextvars.copy_context()
-    with _blas().limit(limits=1, user_api="blas"):
+    with one_blas_thread():
         results = _pool(threads).map(lambda job: context.copy().run(function, job), jobs)
         yield from track(results, len(jobs))
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """The limit holds for the whole process, so the first thread to ask sets it, and the last to leave lifts it."""
+    global _askers
+    with _asking:
+        if not _askers:
+            _limit.enter_context(_blas().limit(limits=1, user_api="blas"))
+        _askers += 1
+    try:
+        yield
+    finally:
+        with _asking:
+            _askers -= 1
+            if not _askers:
+                _limit.close()
 
 
 @cache

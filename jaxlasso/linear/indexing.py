@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, Int
 
-_HALVED = 192
+HALVED = 192  # rows, from which a symmetric or triangular matrix is worth taking by halves
 
 
 def first_least(values: Float[Array, " k"]) -> tuple[Array, Array]:
@@ -35,7 +35,7 @@ def inner(few: Array, many: Float[Array, "k width"]) -> Array:
 
 def gram_of(x: Float[Array, "k width"]) -> Float[Array, "k k"]:
     """`x @ x.T`. XLA has no symmetric product, so a large one goes by halves, and mirrors one of the four."""
-    if len(x) < _HALVED:
+    if len(x) < HALVED:
         return x @ x.T
     top, bottom = x[: len(x) // 16 * 8], x[len(x) // 16 * 8 :]
     between = top @ bottom.T

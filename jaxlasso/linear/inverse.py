@@ -57,7 +57,7 @@ class Inverse(NamedTuple):
         both, identity = used[:, None] & used, jnp.eye(len(used))
         gram = problem.products(basis, basis, position) + identity * (indexing.rows(l2, position) + JITTER)
         root = inverse_root(jnp.where(both, gram, identity))
-        matrix = jnp.where(both, root @ root.T, 0)
+        matrix = jnp.where(both, indexing.gram_of(root), 0)
         return Inverse(position, used, basis, matrix, self.vectors, jnp.zeros_like(self.gains), jnp.int32(0))
 
 
@@ -65,8 +65,19 @@ def inverse_root(matrix: Float[Array, "k k"]) -> Float[Array, "k k"]:
     """A triangular R such that R Rᵀ is the inverse of a positive definite matrix."""
     # The transposition is free: it turns rows-first storage into the columns-first storage of LAPACK.
     factor = lax.linalg.cholesky(matrix.T, symmetrize_input=False)
-    identity = jnp.eye(len(matrix), dtype=matrix.dtype)
-    return indexing.transposed(lax.linalg.triangular_solve(factor, identity, left_side=True, lower=True))
+    return _inverse_of_transpose(factor)
+
+
+def _inverse_of_transpose(lower: Float[Array, "k k"]) -> Float[Array, "k k"]:
+    """A solve against the identity spends two thirds of its work on zeros, so a large triangle goes by halves."""
+    if len(lower) < indexing.HALVED:
+        identity = jnp.eye(len(lower), dtype=lower.dtype)
+        return indexing.transposed(lax.linalg.triangular_solve(lower, identity, left_side=True, lower=True))
+    half = len(lower) // 16 * 8
+    first, second = _inverse_of_transpose(lower[:half, :half]), _inverse_of_transpose(lower[half:, half:])
+    return jnp.block(
+        [[first, -(first @ lower.T[:half, half:]) @ second], [jnp.zeros_like(lower[half:, :half]), second]]
+    )
 
 
 def correction(vectors: Array, gains: Array, vector: Array) -> Array:

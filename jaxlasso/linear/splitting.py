@@ -15,7 +15,7 @@ from jax import lax
 from jaxtyping import Array, Float
 
 from jaxlasso.linear.certificate import certify
-from jaxlasso.linear.indexing import transposed
+from jaxlasso.linear.indexing import gram_of, transposed
 from jaxlasso.linear.inverse import inverse_root
 from jaxlasso.linear.quadratic import DataForm, Limits, Path, Quadratic, Solved, Terms
 
@@ -127,10 +127,10 @@ def _factorise(problem: Quadratic, rho: Array) -> tuple[Array, ...]:
     """rho (G + rho)⁻¹; or, for wide data, B and Bᵀ such that it equals I − B Bᵀ."""
     rows, rho = problem.rows.astype(jnp.float32), rho.astype(jnp.float32)
     is_wide = isinstance(problem, DataForm)
-    gram = transposed(rows) @ rows if is_wide else rows
+    gram = gram_of(transposed(rows)) if is_wide else rows
     root = inverse_root(gram + rho * jnp.eye(len(gram), dtype=jnp.float32))
     if not is_wide:
-        return (rho * (root @ root.T),)
+        return (rho * gram_of(root),)
     half = rows @ root
     return half, transposed(half)
 

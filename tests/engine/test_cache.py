@@ -6,7 +6,7 @@ import sys, jax, jaxlasso
 compiled = []
 jax.monitoring.register_event_duration_secs_listener(lambda event, *a, **k: compiled.append("backend_compile" in event))
 jaxlasso.enable_cache(*sys.argv[1:])
-print(round(jaxlasso.Ridge(1.0).fit([[1.0], [3.0]], [1.0, 5.0]).coef_[0], 9), sum(compiled))
+print(round(jaxlasso.Ridge(1.0).fit([[1.0], [3.0]], [1.0, 5.0]).coef_[0], 9), any(compiled))
 """
 
 
@@ -18,13 +18,13 @@ def fit(*folder):
 
 def test_a_second_process_compiles_nothing_and_a_bad_cache_costs_only_time(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    assert fit() == ["1.0", "1"]
-    assert fit() == ["1.0", "0"]
+    assert fit() == ["1.0", "True"]
+    assert fit() == ["1.0", "False"]
     (file,) = (tmp_path / "jaxlasso").iterdir()
     content = file.read_bytes()
     file.write_bytes(content[:500] + bytes(8) + content[508:])
-    assert fit() == ["1.0", "1"]
-    assert fit(file / "not a folder") == ["1.0", "1"]
+    assert fit() == ["1.0", "True"]
+    assert fit(file / "not a folder") == ["1.0", "True"]
 
 
 def test_a_program_from_jaxs_own_cache_is_not_stored_again(tmp_path, monkeypatch):

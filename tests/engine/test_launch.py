@@ -8,8 +8,10 @@ import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 
 import jaxlasso as jl
-from jaxlasso.engine import programs, progress
+from jaxlasso.engine import programs, progress, threads
 from jaxlasso.engine.launch import run
+from jaxlasso.linear.indexing import gram_of
+from jaxlasso.linear.inverse import inverse_root
 from tests.linear.reference import simulate
 
 
@@ -73,3 +75,27 @@ assert dict(jax.config.values) == before and jax.numpy.ones(1).dtype == "float32
 def test_an_option_that_xla_does_not_know_is_left_out(monkeypatch):
     monkeypatch.setitem(programs._CPU_OPTIONS, "xla_cpu_since_removed", True)
     assert_array_equal(run(lambda shared, lane: lane + 1, (), np.arange(3), device="cpu", lane_bytes=8), [1, 2, 3])
+
+
+def test_the_limit_on_blas_is_lifted_by_the_last_thread_to_leave():
+    def counts():
+        return [library["num_threads"] for library in threads._blas().select(user_api="blas").info()]
+
+    before, first, second = counts(), threads.one_blas_thread(), threads.one_blas_thread()
+    first.__enter__(), second.__enter__()
+    first.__exit__(None, None, None)
+    assert set(counts()) == {1}
+    second.__exit__(None, None, None)
+    assert counts() == before
+
+
+@pytest.mark.parametrize("size", [40, 200, 400])
+def test_matrices_taken_by_halves_equal_whole_ones(size):
+    x = np.random.default_rng(0).standard_normal((size, 2 * size))
+
+    def kernel(shared, x):
+        return gram_of(x), gram_of(inverse_root(gram_of(x)))
+
+    gram, inverse = run(kernel, (), x[None], device="cpu", lane_bytes=x.nbytes)
+    assert_allclose(gram[0], x @ x.T, atol=1e-10)
+    assert_allclose(inverse[0], np.linalg.inv(x @ x.T), atol=1e-13)
