@@ -13,28 +13,34 @@ COMMAND = str(Path(sys.executable).parent / "jaxlasso")
 RIBOFLAVIN = str(DATA / "riboflavin.csv")
 
 
-def wall(command, cache, repeats=5):
-    times = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        subprocess.run(command, cwd=ROOT, env=environment({"XDG_CACHE_HOME": cache}), capture_output=True, check=True)
-        times.append(time.perf_counter() - start)
-    return statistics.median(times)
+def wall(command, cache):
+    start = time.perf_counter()
+    subprocess.run(command, cwd=ROOT, env=environment({"XDG_CACHE_HOME": cache}), capture_output=True, check=True)
+    return time.perf_counter() - start
+
+
+def medians(commands, cache, rounds=5):
+    """The commands take turns, so that a slow spell of the machine falls on all alike."""
+    times = [[wall(command, cache) for command in commands] for _ in range(rounds)]
+    return [statistics.median(own) for own in zip(*times, strict=True)]
 
 
 def main():
+    study, cv = [COMMAND, "study", "prostate"], [COMMAND, "cv", RIBOFLAVIN, "--target", "y"]
+    imports = [sys.executable, "-c", "import jax, pandas, sklearn.base"]
+    script, r_script = (
+        [sys.executable, "bench/peers/script.py", RIBOFLAVIN],
+        ["Rscript", "bench/peers/script.R", RIBOFLAVIN],
+    )
     with tempfile.TemporaryDirectory() as cache:
-        usage = wall([COMMAND, "--help"], cache)
-        bare = wall([sys.executable, "-c", "import jax, pandas, sklearn.base"], cache)
-        study, cv = [COMMAND, "study", "prostate"], [COMMAND, "cv", RIBOFLAVIN, "--target", "y"]
-        first, later = wall(study, cache, 1), wall(study, cache)
-        cv_first, cv_later = wall(cv, cache, 1), wall(cv, cache, 3)
+        first, cv_first = wall(study, cache), wall(cv, cache)
+        usage, bare, later, cv_later, glmnet, lars = medians(
+            [[COMMAND, "--help"], imports, study, cv, r_script, [*script, "lars"]], cache
+        )
         scripts = {
-            "R glmnet script, default threshold": wall(["Rscript", "bench/peers/script.R", RIBOFLAVIN], cache, 3),
-            "scikit-learn script, LassoCV": wall([sys.executable, "bench/peers/script.py", RIBOFLAVIN, "cd"], cache, 1),
-            "scikit-learn script, LassoLarsCV": wall(
-                [sys.executable, "bench/peers/script.py", RIBOFLAVIN, "lars"], cache, 3
-            ),
+            "R glmnet script, default threshold": glmnet,
+            "scikit-learn script, LassoCV": wall([*script, "cd"], cache),
+            "scikit-learn script, LassoLarsCV": lars,
         }
     rows = [
         ["`jaxlasso --help`", seconds(usage), f"under 0.3 s: {verdict(usage < 0.3)}"],
