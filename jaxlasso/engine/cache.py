@@ -48,12 +48,11 @@ def load_or_compile(description: str, device: Any, compile_now: Callable[[], Any
         _prepare_linear_algebra()
         return deserialize_and_load(code, inputs, outputs, backend=device.client, execution_devices=[device])
     compiled = compile_now()
-    if _has_jax_cache():
-        return compiled
     with suppress(Exception):
         from jax.experimental.serialize_executable import serialize
 
-        _store(_file(_folder, description, device), zlib.compress(pickle.dumps(serialize(compiled)), 1))
+        if not _has_jax_cache():
+            _store(_file(_folder, description, device), zlib.compress(pickle.dumps(serialize(compiled)), 1))
     return compiled
 
 

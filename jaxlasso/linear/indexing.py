@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, Int
 
-HALVED = 192  # rows, from which a symmetric or triangular matrix is worth taking by halves
+_HALVED = 192  # rows
 
 
 def first_least(values: Float[Array, " k"]) -> tuple[Array, Array]:
@@ -33,11 +33,16 @@ def inner(few: Array, many: Float[Array, "k width"]) -> Array:
     return jnp.inner(few, many)
 
 
+def half_of(size: int) -> int:
+    """Where to cut a symmetric or triangular matrix of this size, or 0 if it is better taken whole."""
+    return size // 16 * 8 if size >= _HALVED else 0
+
+
 def gram_of(x: Float[Array, "k width"]) -> Float[Array, "k k"]:
     """`x @ x.T`. XLA has no symmetric product, so a large one goes by halves, and mirrors one of the four."""
-    if len(x) < HALVED:
+    if not (half := half_of(len(x))):
         return x @ x.T
-    top, bottom = x[: len(x) // 16 * 8], x[len(x) // 16 * 8 :]
+    top, bottom = x[:half], x[half:]
     between = top @ bottom.T
     return jnp.block([[top @ top.T, between], [between.T, bottom @ bottom.T]])
 

@@ -70,10 +70,9 @@ def inverse_root(matrix: Float[Array, "k k"]) -> Float[Array, "k k"]:
 
 def _inverse_of_transpose(lower: Float[Array, "k k"]) -> Float[Array, "k k"]:
     """A solve against the identity spends two thirds of its work on zeros, so a large triangle goes by halves."""
-    if len(lower) < indexing.HALVED:
+    if not (half := indexing.half_of(len(lower))):
         identity = jnp.eye(len(lower), dtype=lower.dtype)
         return indexing.transposed(lax.linalg.triangular_solve(lower, identity, left_side=True, lower=True))
-    half = len(lower) // 16 * 8
     first, second = _inverse_of_transpose(lower[:half, :half]), _inverse_of_transpose(lower[half:, half:])
     return jnp.block(
         [[first, -(first @ lower.T[:half, half:]) @ second], [jnp.zeros_like(lower[half:, :half]), second]]

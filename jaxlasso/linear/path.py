@@ -190,8 +190,8 @@ def _each_point(
 
     def again(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         point, coefs, _ = state
-        coef, l1 = row(coefs, point), row(path.l1, point)
-        single = Path(l1[None], row(path.l2, point)[None], jnp.int32(1))
+        coef = row(coefs, point)
+        single = Path(row(path.l1, point)[None], row(path.l2, point)[None], jnp.int32(1))
         solved = solve(problem, terms_at(coef), single, limits, coef, method)
         fits = solved.reached == 1
         return point + fits, with_row(coefs, point, jnp.where(fits, solved.coef[0], coef)), fits

@@ -93,8 +93,7 @@ class _Forests:
         X, starts = data.X[rows], self.origin.margins(data, rows, lane)
         margin = np.full((len(starts), len(starts[0]), len(X)), np.nan)
         for run, forest in self.runs[lane]:
-            if np.isin(run.points, range(len(starts))[points]).any():
-                margin[run.points] = starts[run.points[0]] + forest.staged(X, run.trees)
+            margin[run.points] = starts[run.points[0]] + forest.staged(X, run.trees)
         return as_eta(margin[points])
 
     def state(self, lane: int, point: int) -> dict[str, Any]:

@@ -46,8 +46,10 @@ class Forest(NamedTuple):
                 x, cut = _take(block, _take(column, at) + row), _take(threshold, at)
                 at = _take(to_left, at) + (goes_right(x, cut, _take(missing_left, at)) if has_missing else x >= cut)
             leaves = _take(self.value, at + root).reshape(rounds, outputs, len(block))
-            for stage, count in enumerate(stages):
-                leaves[:count].sum(axis=0, out=total[stage, :, start : start + step])
+            so_far, done = np.zeros(leaves.shape[1:]), 0
+            for stage in np.argsort(stages):
+                so_far, done = so_far + leaves[done : stages[stage]].sum(axis=0), stages[stage]
+                total[stage, :, start : start + step] = so_far
         return total
 
     def gain_by_column(self, columns: int) -> NDArray:
