@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bench.path_problems import POINTS, Problem, splits
+from bench.path_problems import POINTS, Problem, path_alphas, splits
 
 ALPHA = 0.1  # of a single fit; classes get a fifth of it
 FOLDS = 5
@@ -71,19 +71,10 @@ def awkward_files(folder):
     return {name: write_csv(folder, *simulate(n, p), f"{n}.csv") for name, (n, p) in shapes.items()}
 
 
-def default_alphas(X, y, l1_ratio):
-    """The 100 alphas that the verbs start from, but taken once from all rows, which spares a peer some work."""
-    n, p = X.shape
-    if l1_ratio == 0:
-        return np.geomspace(1e3, 1e-7, POINTS)
-    top = np.abs((y - y.mean()) @ X / X.std(axis=0)).max() / (n * l1_ratio)
-    return top * np.geomspace(1, 1e-2 if p >= n else 1e-4, POINTS)
-
-
 def problem(case: Case, size: str) -> Problem:
     """The fits of a nested CV, of which the last is on all rows, and then the folds of one tuning."""
     X, y = simulate(*case.shape(size), case.family)
     train, test = splits(len(y), y if case.family == "binomial" else None)
     fold = np.random.default_rng(0).permutation(len(y)) % FOLDS == np.arange(FOLDS)[:, None]
-    alphas = default_alphas(X, y, case.l1_ratio)
+    alphas = path_alphas(X, y, case.l1_ratio) if case.l1_ratio else np.geomspace(1e3, 1e-7, POINTS)
     return Problem(X, y, alphas, case.l1_ratio, np.r_[train, ~fold], np.r_[test, fold], case.family)

@@ -13,10 +13,10 @@ from pathlib import Path
 
 import numpy as np
 
-from bench.breadth_cases import ALPHA, CASES, FOLDS, awkward_files, default_alphas, problem, simulate, write_csv
+from bench.breadth_cases import ALPHA, CASES, FOLDS, awkward_files, problem, simulate, write_csv
 from bench.certificate import TARGET
 from bench.measure import CORES
-from bench.path_problems import INNER, INNER_FITS, POINTS, TUNINGS, Problem
+from bench.path_problems import INNER, INNER_FITS, POINTS, TUNINGS, Problem, path_alphas
 from bench.peers.nested import warm_pool, worst_gap
 from bench.peers.probe import THRESHOLDS, tighter
 from bench.peers.workers import Setting, Task, fit_fold
@@ -141,7 +141,7 @@ def awkward(folder):
     warnings.simplefilter("ignore")
     (X, y), wide = simulate(90, 300), simulate(150, 1500)
     left_out = np.eye(len(y) + 1, len(y), dtype=bool)
-    task = Problem(X, y, default_alphas(X, y, 1.0), 1.0, ~left_out, left_out)
+    task = Problem(X, y, path_alphas(X, y, 1.0), 1.0, ~left_out, left_out)
     peer, run = fastest(["lars", "sklearn"], task, folder, len(y))
     tables = [simulate(100 + k, 200 + k, seed=k) for k in range(20)]
     long_rows, many_rows = awkward_files(folder).items()

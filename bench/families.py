@@ -17,7 +17,7 @@ import numpy as np
 from bench.certificate import GAPS
 from bench.certificate import TARGET as GAP
 from bench.measure import COLUMNS, CORES, DATA, machine, measure, seconds, table, verdict
-from bench.path_problems import INNER, OUTER, POINTS, Problem, simulate, splits
+from bench.path_problems import INNER, OUTER, POINTS, Problem, path_alphas, simulate, splits
 from bench.paths import run_job, run_peer
 from bench.peers.nested import warm_pool, worst_gap
 from bench.peers.probe import ROUNDS, THRESHOLDS, TIGHTEST, Record
@@ -40,10 +40,8 @@ def problem(case: str, l1_ratio: float = 1.0) -> Problem:
         X, signal = simulate(n, p, "ar")
         eta, rng = (signal - signal.mean()) / signal.std(), np.random.default_rng(1)
         y = 1.0 * (rng.poisson(np.exp(1 + 0.7 * eta)) if family == "poisson" else rng.logistic(2 * eta) > 0)
-    n, p = X.shape
-    top = np.abs((y - y.mean()) @ X / X.std(axis=0)).max() / (n * l1_ratio)
-    alphas = top * np.geomspace(1, 1e-2 if p >= n else 1e-4, POINTS)
-    return Problem(X, y, alphas, l1_ratio, *splits(n, y if family == "binomial" else None), family)
+    alphas = path_alphas(X, y, l1_ratio)
+    return Problem(X, y, alphas, l1_ratio, *splits(len(y), y if family == "binomial" else None), family)
 
 
 def jaxlasso(folder: str, device: str) -> tuple[Callable, Callable]:

@@ -78,6 +78,13 @@ def splits(n: int, strata: NDArray | None = None) -> tuple[NDArray, NDArray]:
     return train, test
 
 
+def path_alphas(X: NDArray, y: NDArray, l1_ratio: float) -> NDArray:
+    """The 100 alphas that the verbs start from, but taken once from all rows."""
+    n, p = X.shape
+    top = np.abs((y - y.mean()) @ X / X.std(axis=0)).max() / (n * l1_ratio)
+    return top * np.geomspace(1, 1e-2 if p >= n else 1e-4, POINTS)
+
+
 def problem(case: str) -> Problem:
     """The problem with a name like those in `CASES`."""
     table, _, penalty = case.rpartition("-")
@@ -88,7 +95,4 @@ def problem(case: str) -> Problem:
     else:
         values = np.loadtxt(DATA / f"{table}.csv", delimiter=",", skiprows=1)
         X, y = values[:, 1:].copy(), values[:, 0].copy()
-    n, p = X.shape
-    top = np.abs((y - y.mean()) @ X / X.std(axis=0)).max() / (n * L1_RATIOS[penalty])
-    alphas = top * np.geomspace(1, 1e-2 if p >= n else 1e-4, POINTS)
-    return Problem(X, y, alphas, L1_RATIOS[penalty], *splits(n))
+    return Problem(X, y, path_alphas(X, y, L1_RATIOS[penalty]), L1_RATIOS[penalty], *splits(len(y)))
