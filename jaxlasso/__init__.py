@@ -6,7 +6,7 @@ Names are imported when first used, so that importing the package does no work.
 from importlib import import_module
 from typing import Any
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 _EXPORTS = {
     "core.errors": "InputError JaxlassoWarning TooLargeError",

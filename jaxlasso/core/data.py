@@ -15,6 +15,8 @@ class Columns:
     count: int
     names: tuple[str, ...] | None = None
     levels: dict[str, list[str]] = field(default_factory=dict)
+    # For a fitted model: each level's share of the training rows, which stands in for a label that they lacked.
+    shares: dict[str, np.ndarray] = field(default_factory=dict)
 
     def encoded_names(self) -> list[str]:
         """One name for each column of X."""
