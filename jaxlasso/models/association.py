@@ -9,13 +9,13 @@ import numpy as np
 
 from jaxlasso.core.data import Data, Lanes
 from jaxlasso.core.metrics import mean_response
+from jaxlasso.core.null import null_level
 from jaxlasso.engine.launch import run
 from jaxlasso.engine.padding import bucket, marked_at, pad, positions_of
 from jaxlasso.linear import adaptive, pilot, screening
 from jaxlasso.models import linear
 from jaxlasso.models.concave import SCAD
 from jaxlasso.models.elastic_net import Lasso
-from jaxlasso.models.paths import likelihood
 from jaxlasso.models.pilot import least_bic, ratio_penalty
 
 _BLOCK = 16  # row sets that share one pass over the table
@@ -131,7 +131,6 @@ def _as_least_squares(data: Data, lanes: Lanes) -> tuple[Data, Lanes, np.ndarray
 def _null_residuals(data: Data, lanes: Lanes) -> np.ndarray:
     """(lanes, n): y minus the mean that the offset and an intercept alone give it."""
     assert data.offset is not None
-    y, frame = data.y[lanes.response], Lasso().frame
-    level = likelihood.run_null(data, lanes.train, y, frame)[0].level
+    y, level = data.y[lanes.response], null_level(data, lanes)
     with np.errstate(over="ignore"):  # in rows that the lane lacks
         return np.where(lanes.train > 0, y - mean_response(data.family, data.offset + level), 0)

@@ -13,6 +13,7 @@ from jaxlasso.core.data import Data, Lanes
 from jaxlasso.core.fits import Fits, Status
 from jaxlasso.core.grid import Axes, Grid
 from jaxlasso.core.metrics import Metric
+from jaxlasso.core.null import null_level
 from jaxlasso.engine.threads import in_parallel, thread_count
 from jaxlasso.models import tree_runs
 from jaxlasso.models.base import Classifier, Estimator, Regressor
@@ -56,18 +57,7 @@ class Mean:
     def __init__(self, data: Data, lanes: Lanes, grid: Grid) -> None:
         self.status = np.full((lanes.size, grid.size), Status.CONVERGED, np.int8)
         self._all = np.arange(data.X.shape[1])
-        share = lanes.train / lanes.train.sum(axis=1, keepdims=True)
-        y, offset = data.y[lanes.response], np.zeros(len(data.X)) if data.offset is None else data.offset
-        if data.classes is None:
-            y = y - offset
-            pivot = np.take_along_axis(y, share.argmax(axis=1)[:, None], axis=1)
-            self.base = pivot + (share * (y - pivot)).sum(axis=1, keepdims=True)
-        else:
-            # A class that a fold lacks still needs a finite margin.
-            classes = np.stack([(share * (y == k)).sum(axis=1) for k in range(len(data.classes))], axis=1)
-            self.base = np.log(np.maximum(classes, 1e-6))
-            if data.family == "binomial":
-                self.base = np.diff(self.base) - (share @ offset)[:, None]
+        self.base = null_level(data, lanes)
 
     def margins(self, data: Data, rows: np.ndarray | slice, lane: int) -> list[np.ndarray]:
         return [self.base[lane, :, None]] * self.status.shape[1]

@@ -10,6 +10,7 @@ import numpy as np
 from jaxlasso.core.data import Data, Lanes
 from jaxlasso.core.fits import Fits, Status
 from jaxlasso.core.metrics import Metric
+from jaxlasso.core.null import predictors
 from jaxlasso.linear.survey import Survey
 from jaxlasso.models import linear
 from jaxlasso.models.base import Classifier, Regressor
@@ -79,7 +80,7 @@ class LikelihoodPath(PenaltyPath):
         width = len(linear.shared_table(data, self.fit_intercept).columns)
         flat = replace(
             fits.store,
-            features=likelihood.predictors(data) * (width + 1),
+            features=predictors(data) * (width + 1),
             extras=fits.store.extras | {"converged_": status == Status.CONVERGED},
         )
         return Fits(status, measures, Predictors(flat, width, data.X.shape[1], data.family))
@@ -88,14 +89,14 @@ class LikelihoodPath(PenaltyPath):
         if self.l1_ratio > 0:
             return super()._alpha_range(data, row_sets)
         top, decades, deepest = self._ridge_range(data, row_sets, self.factors(data, row_sets))
-        null, _ = likelihood.run_null(data, row_sets.train, data.y[row_sets.response], self.frame)
+        null, _ = likelihood.run_null(data, row_sets, self.frame)
         return top * null.curvature, decades - _ON_DEMAND, deepest
 
     def top(self, data: Data, row_sets: Lanes, factor: np.ndarray) -> np.ndarray:
         eta = self._unpenalised_fit(data, row_sets, factor)
         if eta is not None:
             eta = np.moveaxis(np.atleast_3d(eta), -1, 1)
-        null, gradient = likelihood.run_null(data, row_sets.train, data.y[row_sets.response], self.frame, eta)
+        null, gradient = likelihood.run_null(data, row_sets, self.frame, eta)
         each = [entry_l1(Survey(null.scaling, own), factor, *self.bounds(data)) for own in gradient.swapaxes(0, 1)]
         return np.asarray(np.max(each, axis=0))
 

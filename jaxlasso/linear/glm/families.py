@@ -9,17 +9,13 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from jaxlasso.core.metrics import poisson_loss
-
-# The response that stands in for a class that a row set lacks, or for counts that are all zero.
-# The intercept would otherwise be infinite.
-TRACE = 1e-6
+from jaxlasso.core.null import TRACE
 
 
 class Family(NamedTuple):
     """An exponential family with its canonical link."""
 
     mean: Callable[[Array], Array]
-    link: Callable[[Array], Array]
     variance: Callable[[Array], Array]  # of each class alone, from its mean
     loss: Callable[[Array, Array], Array]  # half the deviance of each row, from y and the linear predictor
     pearson: Callable[[Array, Array], Array]  # the χ² distance of each row, from y and the mean
@@ -54,13 +50,12 @@ def _pearson(spread: Callable[[Array], Array]) -> Callable[[Array, Array], Array
 FAMILIES = {
     "binomial": Family(
         lambda eta: 1 / (1 + jnp.exp(-eta)),
-        lambda mean: jnp.log(mean / (1 - mean)),
         _bernoulli,
         _binomial_loss,
         _pearson(_bernoulli),
     ),
-    "multinomial": Family(_softmax, jnp.log, _bernoulli, _multinomial_loss, _pearson(lambda mean: mean)),
-    "poisson": Family(jnp.exp, jnp.log, lambda mean: mean, _poisson_loss, _pearson(lambda mean: mean)),
+    "multinomial": Family(_softmax, _bernoulli, _multinomial_loss, _pearson(lambda mean: mean)),
+    "poisson": Family(jnp.exp, lambda mean: mean, _poisson_loss, _pearson(lambda mean: mean)),
 }
 
 

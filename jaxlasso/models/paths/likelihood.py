@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxlasso.core.data import Data
+from jaxlasso.core.data import Data, Lanes
+from jaxlasso.core.null import null_level, predictors
 from jaxlasso.engine.launch import run
 from jaxlasso.engine.padding import bucket, pad
 from jaxlasso.linear.glm import kernel
@@ -29,20 +30,17 @@ class _Capacity(NamedTuple):
     whole: bool
 
 
-def predictors(data: Data) -> int:
-    """How many linear predictors a row has."""
-    return len(data.classes) if data.classes is not None and data.family == "multinomial" else 1
-
-
-def run_null(data: Data, train: np.ndarray, y: np.ndarray, frame: Any, eta: np.ndarray | None = None) -> Any:
-    """`fit_null` for each row set and its own response, on top of any `eta` (lanes, predictors, n)."""
+def run_null(data: Data, lanes: Lanes, frame: Any, eta: np.ndarray | None = None) -> Any:
+    """`fit_null` for each lane. A fitted `eta` (lanes, predictors, n) takes the place of the intercept."""
     table = linear.shared_table(data, frame.intercept)
     n = table.columns.shape[1]
     offset = _offset(data) if eta is None else _offset(data) + pad(eta, n)
+    offset = np.broadcast_to(offset, (lanes.size, predictors(data), n))
+    level = null_level(data, lanes, frame.intercept and eta is None)
     return run(
         fit_null,
         (table, frame),
-        (pad(train, n), pad(y, n), np.broadcast_to(offset, (len(train), predictors(data), n))),
+        (pad(lanes.train, n), pad(data.y[lanes.response], n), offset, level),
         device=data.device,
         lane_bytes=2 * table.columns.nbytes,
         family=data.family,

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from jaxlasso.core.data import Lanes
 from jaxlasso.engine import memory
 from jaxlasso.engine.launch import run
 from jaxlasso.engine.padding import compact, pad
@@ -30,9 +31,9 @@ class Stage(NamedTuple):
 
 
 class Route(NamedTuple):
-    """`begin` takes row sets and their responses. It gives each one's null model, and the slopes of its loss there."""
+    """`begin` gives each lane's null model, and the slopes of its loss there."""
 
-    begin: Callable[[np.ndarray, np.ndarray], tuple[Any, np.ndarray]]
+    begin: Callable[[Lanes], tuple[Any, np.ndarray]]
     stages: Callable[[Job], Iterator[Stage]]  # the last must hold every coordinate
     predictors: int = 1
     intercepts: bool = False  # each predictor's intercept is a coordinate, after its columns
@@ -50,14 +51,14 @@ def solve(job: Job, sheet: Sheet, route: Route) -> None:
 
 def _at_the_top(job: Job, route: Route, lanes: np.ndarray) -> Any:
     """A `Lane` of each, with no coefficient yet and its columns ranked by the l1 at which they would enter."""
-    requests, train = take(job.requests, lanes), job.lanes.train[lanes]
-    null, gradient = route.begin(train, job.shared.y[requests.response])
+    requests, own = take(job.requests, lanes), job.lanes.take(lanes)
+    null, gradient = route.begin(own)
     factor = requests.l1_factor * np.where(null.scaling.unit > 0, null.scaling.unit, 1)
     entry = np.abs(gradient) / np.where(factor > 0, factor, np.inf)[:, None]
     entry = pad(entry, entry.shape[-1] + route.intercepts).reshape(len(lanes), -1)
     top = entry.max(axis=1)
     place: Any = (np.zeros(len(lanes), np.int32), top.copy(), np.zeros(entry.shape), entry)
-    fields: Any = (requests, compact(train, job.padded_rows), null, top, Place(*place))
+    fields: Any = (requests, compact(own.train, job.padded_rows), null, top, Place(*place))
     return Lane(*fields)
 
 

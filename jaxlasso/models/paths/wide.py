@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jaxlasso.core.data import Lanes
 from jaxlasso.engine.padding import bucket
 from jaxlasso.linear import working_set
 from jaxlasso.models import linear
@@ -26,8 +27,8 @@ class _Capacity(NamedTuple):
 
 
 def solve(job: Job, sheet: Sheet) -> None:
-    def begin(train: np.ndarray, y: np.ndarray) -> tuple[Any, np.ndarray]:
-        found = linear.run_survey(job.data, train, y, job.shared.frame)
+    def begin(lanes: Lanes) -> tuple[Any, np.ndarray]:
+        found = linear.run_survey(job.data, lanes.train, job.shared.y[lanes.response], job.shared.frame)
         return found._replace(gradient=None), found.gradient[:, None]
 
     stages.solve(job, sheet, stages.Route(begin, _stages))

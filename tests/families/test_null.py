@@ -1,0 +1,44 @@
+"""The intercept-only fit, which is the baseline, and which an empty model of any kind must equal."""
+
+import numpy as np
+import pytest
+from scipy.special import expit, softmax
+
+import jaxlasso as jl
+from jaxlasso.core.data import Columns, Data, Lanes
+from jaxlasso.core.null import TRACE, null_level
+
+RNG = np.random.default_rng(0)
+X, WEIGHT, OFFSET = RNG.standard_normal((48, 3)), RNG.integers(0, 4, 48).astype(float), 2 * RNG.standard_normal(48)
+TWO, THREE = 1.0 * (np.arange(48) % 4 == 0), np.r_[np.arange(47) % 2, 2.0]
+
+
+def level(family, y, weight, offset=None, intercept=True):
+    classes = np.unique(y) if family.endswith("nomial") else None
+    data = Data(X, y[None], Columns(3), family, classes, offset)
+    return null_level(data, Lanes(weight[None], np.zeros(1, int)), intercept)[0]
+
+
+@pytest.mark.parametrize("spread", [0, 1, 30, 1000])
+@pytest.mark.parametrize(("family", "mean"), [("gaussian", lambda eta: eta), ("binomial", expit)])
+def test_the_level_leaves_a_mean_residual_of_zero(family, mean, spread):
+    offset = spread * OFFSET
+    fitted = mean(level(family, TWO, WEIGHT, offset) + offset)
+    assert WEIGHT @ fitted == pytest.approx(WEIGHT @ TWO, rel=1e-11)
+
+
+def test_the_level_of_counts_is_the_log_of_the_rate():
+    rate = WEIGHT @ THREE / (WEIGHT @ np.exp(OFFSET))
+    assert level("poisson", THREE, WEIGHT, OFFSET + 900) == pytest.approx([np.log(rate) - 900])
+    assert level("poisson", THREE, 1.0 * (THREE == 0)) == pytest.approx([np.log(TRACE)])
+    assert level("poisson", THREE, WEIGHT, intercept=False) == [0]
+
+
+@pytest.mark.parametrize("model", [jl.LogisticNet(1000), jl.BoostedTreesClassifier(0)], ids=["linear", "trees"])
+def test_an_empty_classifier_is_the_null_model(model):
+    fitted = model.fit(X, TWO, WEIGHT, offset=OFFSET).decision_function(X, offset=OFFSET)
+    np.testing.assert_allclose(fitted, level("binomial", TWO, WEIGHT, OFFSET) + OFFSET, atol=1e-12)
+    lacking = 1.0 * (THREE < 2)
+    expected = softmax(level("multinomial", THREE, lacking))
+    np.testing.assert_allclose(expected, np.array([24 / 47, 23 / 47, TRACE]) / (1 + TRACE))
+    np.testing.assert_allclose(model.fit(X, THREE, lacking).predict_proba(X)[0], expected, rtol=1e-10)
