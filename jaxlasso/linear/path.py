@@ -53,6 +53,7 @@ class Request(NamedTuple):
     shape: Float[Array, " variants"]  # the values of `relax`, or the one gamma of SCAD or MCP
     gain: Array | None  # multiplies the solution
     exact: Array
+    ridge: Float[Array, " features"] | None = None  # see `Penalty.ridge`
 
 
 class Points(NamedTuple):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from jaxlasso.models import linear
 from jaxlasso.models.base import Regressor
 from jaxlasso.models.paths import Penalty, solve_paths, whole
 from jaxlasso.models.penalised import Penalised, Screen
+from jaxlasso.models.unpenalised import Reported, Unpenalised
 
 _RIDGE_ABOVE, _RIDGE_DECADES = 100.0, 13.0  # data with little noise wants next to no shrinkage
 
@@ -39,6 +41,22 @@ class PenaltyPath(Penalised):
         metric: Metric | None,
         keep: bool,
         order: np.ndarray | None = None,
+    ) -> Fits:
+        """`solve_paths`, with the unpenalised columns made to have unique and finite coefficients."""
+        position = np.flatnonzero(penalty.l1_factor[0] == 0)  # no screen drops one, so every lane has the same
+        if not position.size:
+            return self._solve_paths(data, lanes, penalty, metric, keep, order)
+        free = Unpenalised(data, position, self.frame, penalty.lower, penalty.upper)
+        treatments = free.treatments(lanes)
+        held = free.spread([own.held for own in treatments])
+        penalty = replace(penalty, l1_factor=np.where(held, np.inf, penalty.l1_factor))
+        if data.family != "gaussian":
+            penalty = replace(penalty, ridge=free.spread([own.ridge for own in treatments]))
+        fits = self._solve_paths(data, lanes, penalty, metric, keep, order)
+        return replace(fits, store=fits.store and Reported(fits.store, position, free.unbounded, treatments))
+
+    def _solve_paths(
+        self, data: Data, lanes: Lanes, penalty: Penalty, metric: Metric | None, keep: bool, order: np.ndarray | None
     ) -> Fits:
         return solve_paths(self, data, lanes, penalty, metric, keep, order)
 
@@ -109,6 +127,7 @@ class ElasticNet(LeastSquaresPath):
     This is scikit-learn's scale, but on standardised columns by default. `coef_` is in the data's units.
 
     penalty_factor: f, for each column or by name. 0 leaves a column unpenalised, and infinity excludes it.
+        An unpenalised text column is reported against its commonest level, whose coefficient is 0.
     lower, upper: bounds on the coefficients, in the data's units. They must include 0.
     relax: from 0, the penalised fit, to 1, least squares on that fit's support.
     screen: a rule such as `SIS()` that first keeps some columns, from the training rows alone.

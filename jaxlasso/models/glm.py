@@ -62,15 +62,11 @@ class LikelihoodPath(PenaltyPath):
         """On a small table, whole paths cost less than a second launch and its compilation."""
         return data.X.size <= _SMALL_TABLE
 
-    def solve_penalty(
-        self,
-        data: Data,
-        lanes: Lanes,
-        penalty: Penalty,
-        metric: Metric | None,
-        keep: bool,
-        order: np.ndarray | None = None,
+    def _solve_paths(
+        self, data: Data, lanes: Lanes, penalty: Penalty, metric: Metric | None, keep: bool, order: np.ndarray | None
     ) -> Fits:
+        if penalty.ridge is None and (penalty.l1 + penalty.l2 == 0).any():
+            penalty = replace(penalty, ridge=np.zeros((1, data.X.shape[1])))
         fits = solve_paths(self, data, lanes, penalty, metric, keep, order, likelihood.solve)
         diverged = np.isinf(fits.measures["deviance"])
         status = np.where(diverged, np.int8(Status.DIVERGED), fits.status)
@@ -110,6 +106,9 @@ class LogisticNet(Classifier, LikelihoodPath):
 
     The default alpha is 0.01: on standardised columns, nothing is selected once alpha · l1_ratio reaches 0.5.
     `max_iter` bounds the Newton steps at one alpha, and the pivots of each.
+
+    An unpenalised column or level that separates the classes gets a weak ridge term, as from a normal prior with
+    sd 2.5 on its log-odds per level or per sd, and `notes_` names it. At `alpha=0` such a fit is refused.
     """
 
     def __init__(

@@ -24,17 +24,6 @@ def test_separable_classes():
 
 
 @pytest.mark.parametrize("family", ["binomial", "multinomial", "poisson"])
-def test_an_unpenalised_column_that_singles_out_rows_of_one_kind_has_no_finite_solution(family):
-    X, y = simulate(family)
-    model = (jl.PoissonNet if family == "poisson" else jl.LogisticNet)(0.05, penalty_factor={6: 0})
-    assert model.fit(X, y).converged_
-    X[:, 6] = np.arange(ROWS) == np.flatnonzero(y == 0)[0]
-    with pytest.raises(jl.InputError, match="no finite solution"):
-        model.fit(X, y)
-    assert jl.fit_grid(model, X, y).diverged.all()
-
-
-@pytest.mark.parametrize("family", ["binomial", "multinomial", "poisson"])
 def test_rows_that_lack_a_class_or_any_count_give_a_finite_model(family):
     X, y = simulate(family)
     weight = np.where(y != 1 if family == "multinomial" else y == 0, 1.0, 0)

@@ -135,7 +135,9 @@ class _Task:
     def solve(
         self, chosen: Array, stretch: Path, exact: Array, start: Array, first: Array
     ) -> tuple[Likelihood, newton.Solution]:
-        train, null = self.lane.train, self.lane.null
+        train, null, ridge = self.lane.train, self.lane.null, self.lane.request.ridge
+        if ridge is not None:
+            ridge = self.spread(ridge * null.scaling.inverse_scale**2 / null.curvature, 0)[chosen]
         problem = Likelihood(
             FAMILIES[self.family],
             self.columns(chosen, train),
@@ -144,12 +146,20 @@ class _Task:
             self.offset[train.position] + null.level[:, None],
             self.share / null.curvature,
             null.total,
+            ridge,
         )
         terms, is_intercept = self.terms.take(chosen), self.is_intercept[chosen]
         limits = Limits(self.shared.tol, self.shared.max_iter, exact)
+        gram = None if ridge is None else self._gram(problem)
         return problem, newton.solve(
-            problem, terms, is_intercept, self.scaled(stretch), limits, start[chosen], first, self.method
+            problem, terms, is_intercept, self.scaled(stretch), limits, start[chosen], first, self.method, gram
         )
+
+    def _gram(self, problem: Likelihood) -> Array | None:
+        """Steps in the space of the rows invert no Hessian, and so have no use for it."""
+        if self.method.solver == "dual_newton":
+            return None
+        return problem.hessian(problem.family.mean(jnp.zeros_like(problem.offset)))[0]
 
     def describe(
         self,
@@ -182,7 +192,11 @@ class _Task:
             loss = method.metric(self.response[request.test.position], eta, request.test.weight)
         if method.keep:
             slopes = self._in_data_units(chosen, problem.member, coef)
-        size = ((solution.coef != 0) & ~is_intercept).sum(axis=-1, dtype=jnp.int32)
+        counted = solution.coef != 0
+        if problem.many and problem.ridge is not None:
+            # One class's coefficient of an unpenalised column is arbitrary, so all count, even if it is zero.
+            counted |= (terms.l1_factor == 0) & (terms.lower < 0) & (terms.upper > 0)
+        size = (counted & ~is_intercept).sum(axis=-1, dtype=jnp.int32)
         deviance = jnp.where(diverged, jnp.inf, deviance)
         zeros = jnp.zeros_like(deviance) if method.keep else None  # the intercepts are among the coefficients
         return path.Points(gap, solution.steps, size, deviance, loss, slopes, zeros)
@@ -199,16 +213,17 @@ class _Task:
     def _relax(
         self, problem: Likelihood, terms: Terms, is_intercept: Array, solution: newton.Solution
     ) -> tuple[Array, Array, Array]:
-        """Each point refitted on its support with no penalty: coefficients, gap, and whether it diverged."""
-        unpenalised = Path(jnp.zeros(1), jnp.zeros(1), jnp.int32(1))
-        limits = Limits(self.shared.tol, self.shared.max_iter, jnp.ones(1, bool))
+        """Each point refitted on its support under `ridge` alone: coefficients, gap, and whether it diverged."""
+        ridge_only = Path(jnp.zeros(1), jnp.ones(1), jnp.int32(1))
+        terms = terms._replace(l2_factor=jnp.zeros_like(terms.l2_factor))
+        limits, gram = Limits(self.shared.tol, self.shared.max_iter, jnp.ones(1, bool)), self._gram(problem)
 
         def refit(point: Array, found: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
             start = row(solution.coef, point)
             kept = (start != 0) | is_intercept
             own = terms._replace(lower=jnp.where(kept, terms.lower, 0), upper=jnp.where(kept, terms.upper, 0))
-            end = newton.solve(problem, own, is_intercept, unpenalised, limits, start, jnp.int32(0), self.method)
-            gap = problem.gap(problem.offset + problem.effect(end.coef), end.coef, own, unpenalised, 0.0)
+            end = newton.solve(problem, own, is_intercept, ridge_only, limits, start, jnp.int32(0), self.method, gram)
+            gap = problem.gap(problem.offset + problem.effect(end.coef), end.coef, own, ridge_only, 0.0)
             return jax.tree.map(lambda old, new: with_row(old, point, new[0]), found, (end.coef, gap, end.diverged))
 
         start = (solution.coef, jnp.zeros(len(solution.coef)), solution.diverged)

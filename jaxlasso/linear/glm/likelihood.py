@@ -28,10 +28,16 @@ class Likelihood:
     offset: Float[Array, "classes rows"]
     weight: Float[Array, " rows"]
     total: Array  # twice the null model's loss
+    ridge: Float[Array, " coordinates"] | None  # an l2 that is the same at every point but those with no penalty
 
     @property
     def many(self) -> bool:
         return len(self.y) > 1
+
+    def strengths(self, l1: Array, l2: Array, terms: Terms) -> tuple[Array, Array]:
+        """Each coordinate's l1 and l2, from those of one point or of a column of points."""
+        ridge = 0.0 if self.ridge is None else jnp.where(l1 + l2 > 0, self.ridge, 0)
+        return l1 * terms.l1_factor, l2 * terms.l2_factor + ridge
 
     def effect(self, coef: Float[Array, "... coordinates"], z: Array | None = None) -> Array:
         """What `coef` adds to the linear predictor, (..., classes, rows), by default on the training rows."""
@@ -99,7 +105,7 @@ class Likelihood:
         at most t² times Pearson's χ² and, by convexity, at most t times the loss, which is under the null's.
         """
         mean = self.family.mean(eta)
-        l1, l2 = path.l1[:, None] * terms.l1_factor, path.l2[:, None] * terms.l2_factor
+        l1, l2 = self.strengths(path.l1[:, None], path.l2[:, None], terms)
         gap, shrink = penalty_gap(self.gradient(mean), coef, self.total, l1, l2, terms, outside)
         pearson = self.family.pearson(self.y, mean) @ self.weight
         return 2 * (gap + (1 - shrink) * jnp.minimum((1 - shrink) * pearson, self.total / 2)) / self.total

@@ -22,9 +22,12 @@ from jaxlasso.linear.path import Method
 from jaxlasso.linear.quadratic import GramForm, Limits, Path, Terms
 
 _FLAT = 1e-8  # a long step under a pull this weak is on its way to infinity
+_SETTLED = 1e-6  # under such a pull, a coordinate with any curvature of its own moves less than this
 _MOST_STEPS = 500
 _MOST_IDLE_STEPS = 4  # steps that move nothing; by then only rounding is left
 _SWEEPS = 10
+_SPANNED = 1e-10  # the share of a coordinate's curvature that is its own, under which it has none
+_DAMPING = 1e-4  # a step's error along a flat direction is about 1e-16 over the square of this
 
 
 class Solution(NamedTuple):
@@ -54,14 +57,23 @@ def solve(
     start: Array,
     first: Array,
     method: Method,
+    gram: Float[Array, "coordinates coordinates"] | None,
 ) -> Solution:
-    """Solve the points from `first` on, each from the one before. `limits.exact` has a flag for each."""
+    """Solve the points from `first` on, each from the one before. `limits.exact` has a flag for each.
+
+    `gram` is the Hessian at any moderate fit. It is needed only where unpenalised slopes may be collinear.
+    """
     coordinates, points = len(start), len(path.l1)
     patience = max(12, coordinates // 8)  # about the cost of a Hessian, in iterations
     most_steps = jnp.minimum(limits.max_iter, _MOST_STEPS)
     stride = jnp.diff(path.l1 + path.l2, prepend=0)
     # How much of the last move the next one should repeat.
     trend = jnp.where(jnp.arange(points) > first + 1, jnp.fmin(stride / jnp.roll(stride, 1), 1), 0)
+
+    def penalty_at(point: Array) -> Penalty:
+        return Penalty(*problem.strengths(path.l1[point], path.l2[point], terms), terms)
+
+    damping = None if gram is None else _damping(gram, penalty_at(path.count - 1))
 
     def unfinished(state: _State) -> Array:
         return (state.solution.reached < path.count) & ~state.full & ~state.solution.diverged.any()
@@ -72,8 +84,10 @@ def solve(
         if method.solver == "dual_newton":
             return step(state, None)
         hessian, scale = problem.hessian(fit.mean)
+        if damping is not None:
+            hessian += jnp.diag(damping)
         if method.solver == "active_set":
-            penalty = Penalty(*path.at(state.solution.reached, terms), terms)
+            penalty = penalty_at(state.solution.reached)
             model, free = GramForm(hessian, start, scale), penalty.inside(fit.coef)
             state = state._replace(inverse=state.inverse.rebuilt(model, free, penalty.l2 / scale))
         return lax.while_loop(
@@ -85,13 +99,14 @@ def solve(
     ) -> tuple[Array, Inverse, Array]:
         """The minimum of the quadratic model, its inverse, and whether the solver ran out of slots."""
         fit, point, no = state.fit, state.solution.reached, jnp.bool_(False)
+        own_terms = terms._replace(l2_factor=penalty.l2)
 
         def scaled(scale: Array) -> Path:
-            return Path(row(path.l1, point)[None] / scale, row(path.l2, point)[None] / scale, jnp.int32(1))
+            return Path(row(path.l1, point)[None] / scale, 1 / scale[None], jnp.int32(1))
 
         if curvature is None:
             squares, scale = problem.least_squares(fit.mean, fit.coef)
-            solved = dual_newton.solve(squares, terms, scaled(scale), own._replace(exact=~no), fit.coef)
+            solved = dual_newton.solve(squares, own_terms, scaled(scale), own._replace(exact=~no), fit.coef)
             return solved.coef[0], state.inverse, no
         hessian, scale = curvature
         if method.solver == "cd":
@@ -105,7 +120,9 @@ def solve(
 
         def by_pivots() -> tuple[Array, Inverse, Array]:
             model = GramForm(hessian, gradient / scale + coef @ hessian, problem.total / scale)
-            solved, proposal, inverse = active_set.solve(model, terms, scaled(scale), own, fit.coef, state.inverse, no)
+            solved, proposal, inverse = active_set.solve(
+                model, own_terms, scaled(scale), own, fit.coef, state.inverse, no
+            )
             return proposal, inverse, solved.reached == 0
 
         # Between the knots of a path the anchor keeps the support, and conjugate gradients do the rest.
@@ -120,7 +137,7 @@ def solve(
 
     def step(state: _State, curvature: tuple[Array, Array] | None) -> _State:
         old, point = state.fit, state.solution.reached
-        penalty = Penalty(*path.at(point, terms), terms)
+        penalty = penalty_at(point)
         own = Limits(limits.tol / 2, limits.max_iter, row(limits.exact, point))
         unpenalised = (penalty.l1 == 0) & (penalty.l2 == 0) & ~is_intercept
         proposal, inverse, full = propose(state, penalty, own, curvature)
@@ -132,7 +149,9 @@ def solve(
             fit, iterations, stalled = settle(problem, penalty, fit, inverse, allowed, trusted)
             wasted, trusted = wasted + jnp.maximum(iterations - 2, 0), trusted & ~stalled
 
-        diverged = (unpenalised & (proposal != old.coef)).any() & (reach > SAFE_REACH / 2)
+        move = proposal - old.coef
+        has_no_limit = jnp.isinf(jnp.where(move > 0, terms.upper, terms.lower))
+        diverged = (unpenalised & has_no_limit & (jnp.abs(move) > _SETTLED)).any() & (reach > SAFE_REACH / 2)
         diverged &= (penalty.pull(old) < allowed + _FLAT).all()
         steps, idle = state.steps + 1, state.idle + (reach < 1e-11)
         optimal = (penalty.pull(fit) <= allowed).all()
@@ -162,6 +181,19 @@ def solve(
     diverged = diverged.cumsum() > 0
     reached = jnp.where(diverged[-1], path.count, reached)
     return Solution(jnp.where(diverged[:, None], start, coef), steps, diverged, reached)
+
+
+def _damping(gram: Array, penalty: Penalty) -> Float[Array, " coordinates"]:
+    """Curvature for each unpenalised coordinate that those before it span.
+
+    The loss is flat along such a combination, and rounding in the inverse would carry a fit far out along it.
+    No step needs that coordinate, so this changes neither the optimum nor the speed of reaching it.
+    """
+    free = (penalty.l1 == 0) & (penalty.l2 == 0) & (penalty.terms.lower < penalty.terms.upper)
+    identity = jnp.eye(len(free))
+    own = jnp.where(free[:, None] & free, gram + _SPANNED / 100 * identity, identity)
+    remainder = jnp.diag(lax.linalg.cholesky(own, symmetrize_input=False)) ** 2
+    return jnp.where(remainder < _SPANNED, _DAMPING, 0)
 
 
 def _allowance(

@@ -32,6 +32,9 @@ class Penalty:
     then: str | None = None  # "relax", "scad" or "mcp"
     shape: np.ndarray | None = None  # (lanes, variants): the values of `relax`; or (lanes, 1), gamma
     gain: np.ndarray | None = None  # (lanes,), multiplies the solution
+    # (lanes or 1, p), for classes and counts: adds Σ ridge · b² / 2, in the data's units, at every point whose l1 or
+    # l2 is positive. It is given, if only as zeros, whenever some slope is unpenalised.
+    ridge: np.ndarray | None = None
 
 
 class Job(NamedTuple):

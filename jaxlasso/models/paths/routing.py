@@ -52,6 +52,7 @@ def solve_paths(
         np.zeros((count, 1)) if penalty.shape is None else penalty.shape,
         penalty.gain,
         linear.kept_lanes(lanes) & keep,
+        None if penalty.ridge is None else np.broadcast_to(pad(penalty.ridge, features), (count, features)),
     )
     tol = max(model.tol, _LEAST_TOL)
     bounds = (pad(penalty.lower, features, fill=-np.inf), pad(penalty.upper, features, fill=np.inf))

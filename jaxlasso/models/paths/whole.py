@@ -15,6 +15,7 @@ from jaxlasso.models.paths.job import Job, Sheet, take
 
 _LARGEST_GRAM = 2048
 _SMALL_TABLE = 2**16  # entries; a product with a table this small costs less than screening it
+_WORTH_GATHERING = 0.75  # of the columns. Lanes that pick out their own can share no blocks
 _EXACT_SHARE = 1e-4  # of the tolerance, for a fit that is handed to the user
 _LARGEST_HOMOTOPY = 320  # slots; past this, an update of the inverse at every knot leaves the cache
 
@@ -31,8 +32,9 @@ def solve(job: Job, sheet: Sheet) -> None:
     requests, table = job.requests, job.shared.table
     allowed = np.isfinite(requests.l1_factor)
     count = int(allowed.sum(axis=1).max())
-    features, columns = bucket(count), None
-    if features < len(table.columns):
+    features, columns = len(table.columns), None
+    if bucket(count) <= _WORTH_GATHERING * features:
+        features = bucket(count)
         columns = np.argsort(~allowed, axis=1, kind="stable")[:, :features].astype(np.int32)
         own = (np.arange(len(columns))[:, None], columns)
         requests = requests._replace(l1_factor=requests.l1_factor[own], l2_factor=requests.l2_factor[own])

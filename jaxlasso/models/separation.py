@@ -1,0 +1,112 @@
+"""Which unpenalised columns separate a fit's rows, so that its likelihood has no maximum.
+
+Rows are separated when the coefficients can move in a direction that makes no row's response less likely and some
+row's more likely (Albert and Anderson, 1984): towards its own class, or towards a count of zero.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+# Of the rows' total weight. Balanced margins leave about 1e-15 of it; one separated row leaves its own margin.
+_BALANCED = 1e-10
+
+
+class Sample(NamedTuple):
+    """The rows of one fit. Their weights and offsets cannot decide whether they are separated."""
+
+    x: np.ndarray  # (rows, columns)
+    y: np.ndarray
+    family: str
+    intercept: bool
+    lower: np.ndarray  # (columns,), the coefficients' bounds
+    upper: np.ndarray
+
+    def take(self, columns: np.ndarray) -> Sample:
+        return self._replace(x=self.x[:, columns], lower=self.lower[columns], upper=self.upper[columns])
+
+    @property
+    def kind(self) -> np.ndarray:
+        """Each row's class, or whether its count is positive."""
+        return self.y > 0 if self.family == "poisson" else self.y
+
+    @property
+    def can_separate(self) -> bool:
+        return self.family != "gaussian" and bool((self.kind != self.kind[0]).any())
+
+    @property
+    def unbounded(self) -> np.ndarray:
+        return np.asarray(np.isinf(self.lower) & np.isinf(self.upper))
+
+
+def alone(sample: Sample, is_level: np.ndarray) -> np.ndarray:
+    """Marks the unbounded columns that, if they vary, separate alone: no class lies on both sides of some value.
+
+    For a level that value is 0, so that it is marked for what its own rows lack, and not for the other levels'.
+    """
+    if not sample.can_separate:
+        return np.zeros(len(is_level), bool)
+    kind = sample.kind
+    groups = [sample.x[kind == each] for each in np.unique(kind)]
+    low, high = np.array([own.min(axis=0) for own in groups]), np.array([own.max(axis=0) for own in groups])
+    found = np.zeros(len(is_level), bool)
+    for cut in np.where(sample.intercept & ~is_level, high, 0):
+        below, above = high <= cut, low >= cut
+        splits = (below | above).all(axis=0) & below.any(axis=0) & above.any(axis=0)
+        if sample.family == "poisson":  # the mean of a positive count can move neither way
+            splits &= below[1] & above[1]
+        found |= splits
+    return np.asarray(found & sample.unbounded)
+
+
+def together(sample: Sample, columns: np.ndarray) -> list[np.ndarray]:
+    """Sets of these columns that separate, none with a column to spare. The columns in no set do not separate."""
+    found = []
+    while _separates(sample.take(columns)):
+        found.append(_needed(sample, columns))
+        columns = np.setdiff1d(columns, found[-1])
+    return found
+
+
+def _needed(sample: Sample, columns: np.ndarray) -> np.ndarray:
+    """Leave out ever shorter runs of `columns`, the last first, for as long as the rest still separate."""
+    length = len(columns)
+    while length > 1:
+        length = (length + 1) // 2
+        for start in reversed(range(0, len(columns), length)):
+            rest = np.delete(columns, slice(start, start + length))
+            if _separates(sample.take(rest)):
+                columns = rest
+    return columns
+
+
+def _separates(sample: Sample) -> bool:
+    """By Stiemke's lemma, no direction separates just when some positive weights make the margins sum to zero."""
+    from scipy.optimize import nnls
+
+    if not (sample.x.size and sample.can_separate):
+        return False
+    margins, limits = _margins(sample)
+    # Each margin's weight is 1 plus what is found here. A limit need not be strictly met, so its weight may be 0.
+    extra, imbalance = nnls(np.concatenate([margins, limits]).T, -margins.sum(axis=0))
+    return bool(imbalance > _BALANCED * (len(margins) + extra.sum()))
+
+
+def _margins(sample: Sample) -> tuple[np.ndarray, np.ndarray]:
+    """Linear forms in the coefficients: those that separation raises, and those that it merely must not lower."""
+    z = sample.x - sample.intercept * sample.x.mean(axis=0)
+    z = np.c_[z / np.sqrt((z**2).mean(axis=0)), np.ones((len(z), int(sample.intercept)))]
+    slopes = np.eye(sample.x.shape[1], z.shape[1])
+    bounds = np.concatenate([slopes[np.isfinite(sample.lower)], -slopes[np.isfinite(sample.upper)]])
+    if sample.family == "poisson":
+        positive = z[sample.y > 0]
+        return -z[sample.y == 0], np.concatenate([positive, -positive, bounds])
+    if sample.family == "binomial":
+        return z * (2 * sample.y[:, None] - 1), bounds
+    classes, own = np.unique(sample.y, return_inverse=True)
+    predictor = np.eye(len(classes))
+    row, rival = np.nonzero(predictor[own] == 0)
+    lead = (predictor[own[row]] - predictor[rival])[:, :, None] * z[row, None]
+    return lead.reshape(len(row), -1), np.kron(predictor, bounds)
