@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Protocol
 
 import numpy as np
+from sklearn.utils import check_random_state
 
 from jaxlasso.core.data import Data, Lanes
 from jaxlasso.core.fits import Fits, Status
@@ -17,8 +18,9 @@ from jaxlasso.core.null import null_level
 from jaxlasso.engine.threads import in_parallel, thread_count
 from jaxlasso.models import tree_runs
 from jaxlasso.models.base import Classifier, Estimator, Regressor
-from jaxlasso.models.ranges import NON_NEGATIVE, Range, integer, number, one_of
+from jaxlasso.models.ranges import NON_NEGATIVE, SEED, SEEDS, Range, Seed, integer_between, number, one_of
 from jaxlasso.models.tree_runs import Run
+from jaxlasso.models.weights import check_frequencies
 from jaxlasso.trees.forest import Forest
 from jaxlasso.trees.splits import Settings
 
@@ -27,10 +29,6 @@ MAX_DEPTH = 12
 MAX_TREES = 10**6
 _WORTH_THREADS = 2**18  # rows times trees, in a prediction
 _SHARE = number("a number above 0, up to 1", lambda v: 0 < v <= 1)
-
-
-def _integer_between(least: int, most: int) -> Range:
-    return Range(f"an integer from {least} to {most:,}", lambda v: integer(least).holds(v) and v <= most)
 
 
 class Origin(Protocol):
@@ -106,16 +104,16 @@ class Boosting(Estimator):
     """What the regressor and the classifier share. `BoostedTrees` describes the parameters."""
 
     ranges: ClassVar[dict[str, Range]] = {
-        "n_estimators": _integer_between(0, MAX_TREES),
+        "n_estimators": integer_between(0, MAX_TREES),
         "learning_rate": _SHARE,
-        "max_depth": _integer_between(1, MAX_DEPTH),
+        "max_depth": integer_between(1, MAX_DEPTH),
         "reg_lambda": NON_NEGATIVE,
         "gamma": NON_NEGATIVE,
         "min_child_weight": NON_NEGATIVE,
         "subsample": _SHARE,
         "colsample_bytree": _SHARE,
         "tree_method": one_of("auto", "exact", "hist"),
-        "random_state": _integer_between(0, 2**32 - 1),
+        "random_state": SEED,
     }
     batched: ClassVar[tuple[str, ...]] = ("n_estimators", "random_state", *Settings._fields)
     penalty_axes: ClassVar[dict[str, int]] = {"n_estimators": -1}
@@ -137,7 +135,7 @@ class Boosting(Estimator):
         subsample: float = 1.0,
         colsample_bytree: float = 1.0,
         tree_method: str = "auto",
-        random_state: int = 0,
+        random_state: Seed = 0,
     ) -> None:
         self.n_estimators = n_estimators
         self.learning_rate = learning_rate
@@ -165,6 +163,9 @@ class Boosting(Estimator):
         return Mean(data, lanes, grid)
 
     def solve(self, data: Data, lanes: Lanes, grid: Grid, metric: Metric | None, keep: bool) -> Fits:
+        # These are held against sums of weights, so that weights which sum to 1 would forbid every split.
+        if any(grid.column(name, getattr(self, name)).any() for name in ("reg_lambda", "gamma", "min_child_weight")):
+            check_frequencies(lanes.train, type(self).__name__)
         origin = self._origin(data, lanes, grid)
         tested = np.zeros(lanes.size, bool) if lanes.test is None else lanes.test.sum(axis=1) > 0
         runs = self._runs(data, grid, origin, keep & ~tested)
@@ -179,17 +180,26 @@ class Boosting(Estimator):
         return Fits(origin.status, {"loss": loss} if metric else {}, _Forests(origin, kept) if keep else None)
 
     def _runs(self, data: Data, grid: Grid, origin: Origin, keep: np.ndarray) -> list[Run]:
-        values = {name: grid.column(name, getattr(self, name)) for name in Boosting.batched}
-        paths, runs = grid.along("n_estimators"), []
+        values = {name: grid.column(name, getattr(self, name)) for name in ("n_estimators", *Settings._fields)}
+        paths, seeds, runs = grid.along("n_estimators"), self._seeds(grid), []
         for lane in range(grid.lanes):
             starts = origin.margins(data, slice(None), lane)
             for points in paths[origin.status[lane, paths[:, 0]] <= Status.UNFINISHED]:
                 first = points[0]
                 settings = Settings._make(values[name][lane, first] for name in Settings._fields)
-                trees, seed = (values["n_estimators"][lane, points].astype(int), values["random_state"][lane, first])
+                trees, seed = values["n_estimators"][lane, points].astype(int), seeds[lane, first]
                 columns = origin.columns(lane, first)
                 runs.append(Run(lane, points, trees, starts[first], columns, settings, int(seed), keep[lane]))
         return runs
+
+    def _seeds(self, grid: Grid) -> np.ndarray:
+        """(lanes, points). A generator gives one seed for all of its fits, so that they differ only in settings."""
+        given = grid.values.get("random_state", np.full((1, 1), self.random_state))
+        seeds = np.empty(given.shape, np.uint32)
+        for state in dict.fromkeys(given.ravel().tolist()):
+            is_drawn = state is None or isinstance(state, np.random.RandomState)
+            seeds[given == state] = check_random_state(state).randint(SEEDS, dtype=np.uint32) if is_drawn else state
+        return np.broadcast_to(seeds, (grid.lanes, grid.size))
 
     def _start(self, X: np.ndarray) -> np.ndarray:
         """The fitted margin before any tree: (outputs, rows) or (outputs, 1)."""
@@ -215,9 +225,11 @@ class BoostedTrees(Regressor, Boosting):
         the gain is the children's sum of G² / (H + reg_lambda), less the node's.
     min_child_weight: the least H of a leaf.
     subsample, colsample_bytree: the share of rows and of columns that each tree draws, from `random_state`.
+    random_state: an integer, a `RandomState`, or None for NumPy's global generator.
     tree_method: "exact" tries every threshold, "hist" 255 quantiles; "auto" chooses by the number of rows.
 
-    `feature_importances_` is each column's share of the total gain.
+    Sample weights are frequencies, and those that average under 1 are refused unless `reg_lambda`, `gamma` and
+    `min_child_weight` are all 0. `feature_importances_` is each column's share of the total gain.
     """
 
 

@@ -12,7 +12,7 @@ from jaxlasso.core.grid import Axes, Grid
 from jaxlasso.core.metrics import Metric
 from jaxlasso.models.base import Classifier, Estimator, Regressor
 from jaxlasso.models.boosted_trees import Boosting, Mean, Origin, as_eta
-from jaxlasso.models.ranges import Range, one_of
+from jaxlasso.models.ranges import Range, Seed, one_of
 
 _PREFIX = "lasso_"
 
@@ -98,7 +98,7 @@ class SubsetBoosting(Boosting):
         subsample: float = 1.0,
         colsample_bytree: float = 1.0,
         tree_method: str = "auto",
-        random_state: int = 0,
+        random_state: Seed = 0,
     ) -> None:
         super().__init__(
             n_estimators,

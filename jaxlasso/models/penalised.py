@@ -92,7 +92,8 @@ class Penalised(Linear):
         self, data: Data, row_sets: Lanes, lasso_top: np.ndarray, l1_ratio: float
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The usual range. A small l1_ratio lifts the top, so its grid may go that much further down."""
-        decades = np.where(data.width(row_sets.train) >= row_sets.train.sum(axis=1), 2.0, 4.0)
+        rows = np.maximum(row_sets.train.sum(axis=1), np.count_nonzero(row_sets.train, axis=1))  # weights may sum to 1
+        decades = np.where(data.width(row_sets.train) >= rows, 2.0, 4.0)
         deepest = _DEEPEST_DECADE + np.floor(1e-9 - np.log10(l1_ratio))
         return lasso_top / l1_ratio, decades, np.full(len(decades), deepest)
 

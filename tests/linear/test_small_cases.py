@@ -134,3 +134,10 @@ def test_unstandardised_ridge_keeps_small_columns_beside_a_huge_one():
     table[:, 6] *= 1e8
     assert_allclose(jl.Ridge(1e-6, standardize=False).fit(table, y).coef_[:6], expected[:6], atol=1e-5)
     assert jl.nested_cv(jl.Ridge(standardize=False), table, y).pooled["r2"] > 0.85
+
+
+def test_weights_that_sum_to_one_give_the_grid_of_equal_rows():
+    rng = np.random.default_rng(0)
+    X, y = rng.standard_normal((48, 7)), rng.standard_normal(48)
+    shares, ones = (jl.fit_grid(jl.Lasso(), X, y, sample_weight=np.full(48, weight)) for weight in (1 / 48, 1))
+    assert shares.params[-1] == pytest.approx(ones.params[-1])

@@ -122,3 +122,52 @@ def test_bad_settings_are_named(bad):
 def test_trees_refuse_information_criteria():
     with pytest.raises(jl.InputError, match="does not apply"):
         jl.tune(jl.BoostedTrees(), *table(), rule="bic")
+
+
+TREE_MODELS = [jl.BoostedTrees, jl.BoostedTreesClassifier, jl.LassoBoost, jl.LassoBoostClassifier]
+
+
+@pytest.mark.parametrize("kind", TREE_MODELS)
+def test_weights_that_sum_to_one_are_refused(kind):
+    X, y = table()
+    y, shares = 1.0 * (y > 0), np.full(len(y), 1 / len(y))
+    with pytest.raises(jl.InputError, match=f"{kind.__name__} takes the sum .* average under 1"):
+        kind().fit(X, y, shares)
+    with pytest.raises(jl.InputError, match="average under 1"):
+        jl.tune(kind(), X, y, {"n_estimators": [5]}, sample_weight=shares)
+
+
+def test_weights_of_any_scale_serve_where_nothing_is_held_against_their_sum():
+    X, y = table()
+    shares = jl.BoostedTrees(**STUMP).fit(X, y, np.full(len(y), 1 / len(y)))
+    np.testing.assert_allclose(shares.predict(X), jl.BoostedTrees(**STUMP).fit(X, y).predict(X))
+
+
+def test_weights_that_average_one_serve_in_every_fold():
+    X, y = table(100)
+    weight = np.random.default_rng(0).exponential(size=len(y))
+    tuning = jl.tune(jl.BoostedTrees(), X, y, {"n_estimators": [0, 20]}, cv=10, sample_weight=weight / weight.mean())
+    assert tuning.best_params == {"n_estimators": 20}
+
+
+@pytest.mark.parametrize("kind", [jl.BoostedTrees, jl.LassoBoost])
+def test_random_state_follows_scikit_learn(kind):
+    X, y = table()
+
+    def predictions(random_state):
+        return kind(n_estimators=3, subsample=0.5, random_state=random_state).fit(X, y).predict(X).tolist()
+
+    generator = np.random.RandomState(5)
+    first, second = predictions(generator), predictions(generator)
+    assert first != second
+    np.random.seed(5)
+    assert [predictions(None), predictions(None)] == [first, second]
+    assert predictions(2**32 - 1) == predictions(2**32 - 1) != predictions(0)
+
+
+def test_a_grid_may_mix_seeds_and_generators():
+    X, y = table()
+    model, states = jl.BoostedTrees(3, subsample=0.5), [7, np.random.RandomState(5), None]
+    together = jl.fit_grid(model, X, y, {"random_state": states}).predict(X)[0]
+    for fitted, state in zip(together, [7, np.random.RandomState(5)], strict=False):
+        np.testing.assert_allclose(fitted, model.set_params(random_state=state).fit(X, y).predict(X))
