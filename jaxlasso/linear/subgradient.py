@@ -6,7 +6,7 @@ The points lie on the last axis, so one step of all of them is a few vector oper
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -19,12 +19,18 @@ from jaxlasso.core.metrics import Metric
 from jaxlasso.linear import design
 from jaxlasso.linear.indexing import transposed
 
+if TYPE_CHECKING:
+    from optax import GradientTransformation, OptState
+
 SAFE_SHARE = 0.9  # of the stability bound: the step when none is given
+# The step when none is given, for an optimiser such as Adam that ignores the gradient's size. It is in sd(y), for
+# independent columns: a hundred steps cover the largest likely slope, and the rest of the default 1000 settle it.
+_STRIDE = 0.01
 _GROWTH = 10  # a fit whose objective ends this many times higher than it began has diverged
 _HOPELESS = 1e30  # a squared step this many times the problem's own scale will never come back
 _SQUARINGS = 32  # the eigenvalue's relative error is then under about 2^-32, however close the next one is
 _STEPS_PER_CHECK = 50
-_MOVING, _SETTLED, _CUT_SHORT = 1.0, 0.0, -1.0  # floats, so that they share vector registers with b
+_MOVING, _STOPPED = 1.0, 0.0  # floats, so that they share vector registers with b
 _UNROLLED = 16  # up to this many columns, a product written as a sum fuses with the rest of the step
 
 
@@ -42,7 +48,8 @@ class Lane(NamedTuple):
     step: Float[Array, " points"]  # NaN stands for a safe share of the bound
     lam: Float[Array, " points"]
     decay: Float[Array, " points"] | None
-    tol: Float[Array, " points"]  # in sd(y)
+    tol: Float[Array, " points"]  # in sd(y), on the length of a plain step at the safe share of the bound
+    shortest: Float[Array, " points"] | None  # if given, plain descent stops on its own step's length instead
     start: Float[Array, "coefficients #points"] | None  # the intercept first; None is the intercept-only fit
     columns: Int[Array, " features"] | None = None  # those that a screen kept, padded with -1
 
@@ -79,22 +86,36 @@ def descend(shared: Shared, lane: Lane, *, optimizer: Any, metric: Metric | None
     y = jnp.sqrt(m) * y
     slope, smaller_gram = _rss_gradient(rows, y)
     bound = design.reciprocal(_largest_eigenvalue(smaller_gram))
-    step = jnp.where(jnp.isnan(lane.step), SAFE_SHARE * bound, lane.step)
+    safe, variance = SAFE_SHARE * bound, y @ y / m
+    step = jnp.where(jnp.isnan(lane.step), safe, lane.step)
     is_slope = (jnp.arange(len(rows)) > 0)[:, None]
     lam = lane.lam * jnp.concatenate([jnp.zeros(1), own.unit])[:, None]
     start = jnp.zeros(lam.shape)
     if lane.start is not None:
         usable = jnp.concatenate([shared.frame.intercept[None], own.inverse_scale > 0])[:, None]
         start += usable * jnp.where(is_slope, lane.start, lane.start - level)
-    shortest = lane.tol**2 * (y @ y) / m
-    longest = _HOPELESS * (y @ y / m + (start**2 + (step * lam) ** 2).sum(axis=0) + (optimizer is not None))
+    longest = _HOPELESS * (variance + (start**2 + (step * lam) ** 2).sum(axis=0) + (optimizer is not None))
+    # A step may be short because it was told to be. Only a short subgradient shows that the optimum is near.
+    flat = variance * (lane.tol * design.reciprocal(safe)) ** 2
+    last_step = step if lane.decay is None else step / (1 + lane.decay * (shared.max_iter - 1))
+    shortest = flat * last_step**2 if lane.shortest is None else lane.shortest**2
 
     def gradient(b: Array) -> Array:
         return slope(b) + jnp.where(b > 0, lam, jnp.where(b < 0, -lam, 0))
 
-    steps, b, _, _, phase = _iterate(
-        gradient, start, _per_point(optimizer, step, lane.decay), shortest, longest, shared.max_iter
-    )
+    def is_steep(b: Array) -> Array:
+        return _squared_length(gradient(b)) > flat
+
+    def is_far(b: Array, squared_step: Array) -> Array:
+        """A plain step is a known multiple of the subgradient, which then need not be measured again."""
+        return squared_step > shortest if optimizer is None else is_steep(b)
+
+    stepper = _per_point(optimizer, step, lane.decay)
+    if callable(optimizer):
+        stride = jnp.where(jnp.isnan(lane.step), _STRIDE * jnp.sqrt(m * bound), step)
+        unit = jnp.where(jnp.isnan(lane.step) & (variance > 0), jnp.sqrt(variance), 1)
+        stepper = _rescaled(_per_point(optimizer, stride, lane.decay), unit, step * design.reciprocal(stride))
+    steps, b, *_ = _iterate(gradient, start, stepper, is_far, longest, shared.max_iter)
 
     def objective(b: Array) -> Array:
         return y @ y + ((slope(b) / 2 - (rows @ y)[:, None]) * b + lam * jnp.abs(b)).sum(axis=0)
@@ -102,9 +123,8 @@ def descend(shared: Shared, lane: Lane, *, optimizer: Any, metric: Metric | None
     # Around zero, each coefficient swings by step · lam without ever diverging.
     grew = ~(objective(b) <= _GROWTH * (objective(start) + step * (lam**2).sum(axis=0)))
     grew &= (optimizer is not None) | (step >= bound)  # under the bound, plain descent only ever oscillates
-    decay = 0.0 if lane.decay is None else lane.decay
-    unstable = (optimizer is None) & (bound > 0) & (step >= bound * (1 + decay * (shared.max_iter - 1)))
-    status = jnp.select([grew | unstable, phase == _CUT_SHORT], [Status.DIVERGED, Status.UNFINISHED], Status.CONVERGED)
+    unstable = (optimizer is None) & (bound > 0) & (last_step >= bound)
+    status = jnp.select([grew | unstable, is_steep(b)], [Status.DIVERGED, Status.UNFINISHED], Status.CONVERGED)
     steps = jnp.minimum(steps, shared.max_iter)
     coef, level = b[1:].T, b[0] + level
     loss = None
@@ -161,18 +181,38 @@ def _per_point(optimizer: Any, step: Array, decay: Array | None) -> Any:
     )
 
 
+def _rescaled(optimizer: GradientTransformation, unit: Array, gain: Array) -> GradientTransformation:
+    """The optimiser on b / `unit`, with gradients times `gain`. To a linear one, that only multiplies the step."""
+    import optax
+
+    def update(gradient: Array, state: OptState, b: Array) -> tuple[Array, OptState]:
+        move, state = optimizer.update(gradient * (gain / unit), state, b / unit)
+        return move * unit, state
+
+    return optax.GradientTransformation(lambda b: optimizer.init(b / unit), update)
+
+
+def _squared_length(vectors: Float[Array, "coefficients points"]) -> Float[Array, " points"]:
+    if len(vectors) > _UNROLLED:
+        return (vectors * vectors).sum(axis=0)
+    return sum((row * row for row in vectors[1:]), vectors[0] * vectors[0])
+
+
 def _iterate(
-    gradient: Callable[[Array], Array], start: Array, optimizer: Any, shortest: Array, longest: Array, max_iter: Array
+    gradient: Callable[[Array], Array],
+    start: Array,
+    optimizer: GradientTransformation,
+    is_far: Callable[[Array, Array], Array],
+    longest: Array,
+    max_iter: Array,
 ) -> _State:
-    """Step each point until a step's squared length is at most `shortest`, or past `longest`."""
+    """Step each point while it `is_far`, given b and its last step's squared length, and that is under `longest`."""
 
     def judged(state: _State) -> _State:
         # Judging the last step from b, as the next begins, keeps XLA from computing each update twice.
-        change = state.b - state.before
-        length = sum(row * row for row in change) if len(change) <= _UNROLLED else (change * change).sum(axis=0)
-        going = (length > shortest) & ((length <= longest) | (state.steps == 0))
-        verdict = jnp.where(going, jnp.where(state.steps < max_iter, _MOVING, _CUT_SHORT), _SETTLED)
-        return state._replace(phase=jnp.where(state.phase == _MOVING, verdict, state.phase))
+        length = _squared_length(state.b - state.before)
+        going = is_far(state.b, length) & ((length <= longest) | (state.steps == 0)) & (state.steps < max_iter)
+        return state._replace(phase=jnp.where(going, state.phase, _STOPPED))
 
     def one_step(_: Array, state: _State) -> _State:
         phase = judged(state).phase
@@ -183,5 +223,5 @@ def _iterate(
     return lax.while_loop(
         lambda state: (state.phase == _MOVING).any(),
         lambda state: judged(lax.fori_loop(0, _STEPS_PER_CHECK, one_step, state, unroll=2)),
-        _State(jnp.int32(0), start, start + jnp.inf, optimizer.init(start), jnp.full(shortest.shape, _MOVING)),
+        _State(jnp.int32(0), start, start + jnp.inf, optimizer.init(start), jnp.full(longest.shape, _MOVING)),
     )

@@ -6,6 +6,7 @@ from typing import Any
 
 import jax
 import numpy as np
+from sklearn.utils import check_random_state
 
 from jaxlasso.core.data import Data, Lanes
 from jaxlasso.core.errors import InputError
@@ -19,6 +20,7 @@ from jaxlasso.linear import subgradient
 from jaxlasso.models import linear, ranges
 from jaxlasso.models.base import Regressor
 from jaxlasso.models.penalised import Penalised, Screen
+from jaxlasso.models.ranges import Seed
 
 _BLOCK = 32  # points in a lane: few enough that a batch of lanes stays in cache
 _LAM_SHARES = np.geomspace(0.3, 3e-4, 7)
@@ -37,8 +39,9 @@ class SubgradientLasso(Regressor, linear.Linear):
     step: stable only under 1 / (largest eigenvalue of ZᵀZ, ones included). None is 0.9 of each fit's own bound.
     decay: step t is step / (1 + decay · t).
     init: "zeros", with the intercept at the mean, or "normal", a draw from N(0, 1) by `random_state`.
-    tol: stop after a step no longer than tol · sd(y).
+    tol: a fit has converged, and stops, once a plain step of 0.9 of the bound would be no longer than tol · sd(y).
     optimizer: a function such as `optax.adam`, which is given the step; or an Optax optimiser with its own step.
+        With `step=None`, one that ignores the gradient's size moves each slope by up to 0.01 · sd(y) a step.
     screen: a rule such as `SIS()` that first keeps some columns, from the training rows alone.
     """
 
@@ -51,7 +54,7 @@ class SubgradientLasso(Regressor, linear.Linear):
         "decay": ranges.NON_NEGATIVE,
         "init": ranges.one_of("zeros", "normal"),
         "optimizer": ranges.Range("an Optax optimiser, a function that makes one from a step, or None", _is_optimizer),
-        "random_state": ranges.integer(0).or_none(),
+        "random_state": ranges.SEED,
         "screen": Penalised.ranges["screen"],
     }
 
@@ -69,7 +72,7 @@ class SubgradientLasso(Regressor, linear.Linear):
         standardize: bool = True,
         fit_intercept: bool = True,
         missing: str = "error",
-        random_state: int | None = 0,
+        random_state: Seed = 0,
     ) -> None:
         self.step, self.lam, self.decay, self.init = step, lam, decay, init
         self.max_iter, self.tol, self.optimizer = max_iter, tol, optimizer
@@ -159,15 +162,15 @@ class SubgradientLasso(Regressor, linear.Linear):
         # A batch holds the same points in many folds, since those tend to stop at the same time.
         owner, point = np.tile(np.arange(lanes.size), len(point)), np.repeat(point, lanes.size, axis=0)
         rows = (compact(lanes.train), linear.test_rows(lanes, metric), lanes.response)
-        values = [grid.column(name, getattr(self, name)) for name in ("step", "lam", "decay")]
-        values = [column[owner[:, None], point] for column in (*values, self._tolerances(data, lanes, grid))]
+        values = [grid.column(name, getattr(self, name)) for name in self.batched], self._shortest(lanes, grid)
+        values, shortest = jax.tree.map(lambda column: column[owner[:, None], point], values)
         if (start := self._starts(lanes, grid, data.X.shape[1])) is not None:
             start = start[owner[:, None], point if start.shape[1] > 1 else [[0]]].swapaxes(1, 2)
             start = pad(start, bucket(data.X.shape[1]) + 1, axis=1)
             if columns is not None:
                 start = np.take_along_axis(start, np.pad(columns + 1, ((0, 0), (1, 0)))[owner, :, None], 1)
         rows, columns = jax.tree.map(lambda leaf: leaf[owner], (rows, columns))
-        return subgradient.Lane._make((*rows, *values, start, columns))
+        return subgradient.Lane._make((*rows, *values, shortest, start, columns))
 
     def _screened(self, data: Data, lanes: Lanes) -> np.ndarray:
         assert self.screen is not None
@@ -177,8 +180,9 @@ class SubgradientLasso(Regressor, linear.Linear):
         """(lanes, points or 1, 1 + features). One draw serves every fit, so none depends on its place in a batch."""
         if self.init == "zeros":
             return None
-        draw = np.random.RandomState(self.random_state).randn(1 + features)
+        draw = check_random_state(self.random_state).randn(1 + features)
         return np.broadcast_to(draw, (lanes.size, 1, len(draw)))
 
-    def _tolerances(self, data: Data, lanes: Lanes, grid: Grid) -> np.ndarray:
-        return grid.column("tol", self.tol)
+    def _shortest(self, lanes: Lanes, grid: Grid) -> np.ndarray | None:
+        """(lanes, points): the length of step on which to stop, for a study whose rule that is."""
+        return None

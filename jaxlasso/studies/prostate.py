@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxlasso.core.data import Data, Lanes
+from jaxlasso.core.data import Lanes
 from jaxlasso.core.grid import Grid
 from jaxlasso.models.subgradient import SubgradientLasso
 from jaxlasso.selection import display
@@ -43,12 +43,10 @@ class _AsPublished(SubgradientLasso):
             starts += [np.tile(random.randn(1 + features), (grid.size, 1))]
         return np.array([*starts, np.tile(random.randn(1 + features), (grid.size, 1))])
 
-    def _tolerances(self, data: Data, lanes: Lanes, grid: Grid) -> np.ndarray:
-        """Inner fits stop on a step's own length, not one relative to sd(y), and refits take every step."""
+    def _shortest(self, lanes: Lanes, grid: Grid) -> np.ndarray:
+        """Inner fits stop on a step's own length, however far the optimum is, and refits take every step."""
         assert lanes.test is not None
-        share = lanes.train / lanes.train.sum(axis=1, keepdims=True)
-        sd = np.sqrt(share @ data.y[0] ** 2 - (share @ data.y[0]) ** 2)
-        return grid.column("tol", self.tol) * (lanes.test.any(axis=1) / sd)[:, None]
+        return grid.column("tol", self.tol) * lanes.test.any(axis=1, keepdims=True)
 
     def with_params(self, params: dict[str, Any]) -> Any:
         return SubgradientLasso(**self.get_params()).with_params(params)

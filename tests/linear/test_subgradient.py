@@ -2,6 +2,7 @@ import numpy as np
 import optax
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.linear_model import Lasso
 
 import jaxlasso as jl
 from tests.linear.reference import simulate, standardise
@@ -75,3 +76,65 @@ def test_a_step_stable_in_the_folds_but_not_in_the_refit_is_never_chosen():
 def test_riboflavin_refuses_a_step_that_only_its_folds_can_take(data_xy):
     with pytest.raises(ValueError, match=r"bound on the step is 9\.46e-06"):
         jl.nested_cv(jl.SubgradientLasso(max_iter=5), *data_xy("riboflavin.csv"), {"step": [1e-5]})
+
+
+def excess(model, X, y):
+    """The objective above the lasso's least, over that of the mean."""
+
+    def objective(fit):
+        return np.sum((y - fit.predict(X)) ** 2) + model.lam * np.abs(fit.coef_) @ X.std(axis=0)
+
+    best = Lasso(model.lam / (2 * len(y)), tol=1e-12, max_iter=10**5)
+    best.fit(X / X.std(axis=0), y).coef_ /= X.std(axis=0)
+    return (objective(model) - objective(best)) / (len(y) * y.var())
+
+
+@pytest.mark.parametrize("scale", [1e-6, 1, 1e4, 1e9])
+def test_adam_reaches_the_optimum_at_any_scale_of_y(scale):
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((100, 50))
+    y = scale * (X[:, :5].sum(axis=1) + rng.standard_normal(100))
+    assert excess(jl.SubgradientLasso(lam=scale, optimizer=optax.adam).fit(X, y), X, y) < 1e-4
+    smooth = jl.SubgradientLasso(lam=1e-7 * scale, optimizer=optax.adam).fit(X, y)
+    assert smooth.converged_
+    assert excess(smooth, X, y) < 1e-9
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"step": 1e-3, "optimizer": optax.adam}, {"step": 1e-12}, {"step": 1e-30, "init": "normal"}, {"decay": 1e9}],
+    ids=["adam", "small", "lost in rounding", "decayed"],
+)
+def test_short_steps_are_not_convergence(options):
+    X, y = simulate(48, 7)
+    model = jl.SubgradientLasso(**options).fit(X, 1e4 * y)
+    assert excess(model, X, 1e4 * y) > 0.01
+    assert not model.converged_
+
+
+def test_a_small_step_goes_on_until_the_optimum_is_near():
+    X, y = simulate(48, 7)
+    model = jl.SubgradientLasso(1e-3 * bound(X), 1e-3, max_iter=10**6).fit(X, 1e4 * y)
+    assert model.converged_
+    assert model.n_iter_ < 10**6
+    assert excess(model, X, 1e4 * y) < 1e-9
+
+
+def test_the_default_step_is_the_same_for_plain_descent_as_an_optimiser():
+    X, y = simulate(48, 7)
+    model = jl.SubgradientLasso(max_iter=20, optimizer=optax.sgd).fit(X, 1e3 * y)
+    assert_allclose(model.coef_, plain_descent(X, 1e3 * y, 0.9 * bound(X), 1, steps=20))
+
+
+def test_random_state_follows_scikit_learn():
+    X, y = simulate(48, 7)
+
+    def start(random_state):
+        model = jl.SubgradientLasso(1e-30, init="normal", random_state=random_state).fit(X, y)
+        return model.coef_ * X.std(axis=0)
+
+    draws, generator = np.random.RandomState(5).randn(2, 8)[:, 1:], np.random.RandomState(5)
+    assert_allclose([start(generator), start(generator)], draws)
+    np.random.seed(5)
+    assert_allclose([start(None), start(None)], draws)
+    assert_allclose(start(5), draws[0])
