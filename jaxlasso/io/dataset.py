@@ -22,6 +22,7 @@ from jaxlasso.io.layout import row_list
 from jaxlasso.io.options import FileOptions, Roles
 from jaxlasso.io.selectors import Selector, name_list
 from jaxlasso.io.table import Table, read_table
+from jaxlasso.selection.frame_columns import KEEP
 
 Split = tuple[NDArray[np.int64], NDArray[np.int64]]
 _SINGLE_ROLES = ("target", "groups", "weights", "offset", "fold_column")
@@ -110,6 +111,7 @@ def read_dataset(path: str | os.PathLike[str], roles: Roles, options: FileOption
             notes += _category_notes(table.names[j], labelled[j], merged)
     X = feature_frame(table, {table.names[j]: j for j in columns}, labelled)
     missing = X.isna().sum()
+    X.attrs[KEEP] = True  # so that the verbs do not judge these columns again
 
     summary = Summary(
         file=str(path),

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import sys
 import warnings
 from collections import Counter
-from typing import Any
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from sklearn.utils import check_array
@@ -13,11 +13,24 @@ from sklearn.utils import check_array
 from jaxlasso.core.data import Columns
 from jaxlasso.core.errors import InputError, JaxlassoWarning
 from jaxlasso.engine import memory
+from jaxlasso.selection.frame_columns import (
+    KEEP,
+    as_frame,
+    interpret,
+    is_declared,
+    keeps_all,
+    kept_columns,
+    numbers_in,
+    read_series,
+)
+from jaxlasso.selection.identifiers import FEW_LEVELS, LEFT_OUT, Column, Kind, find_identifiers
+from jaxlasso.selection.labels import MISSING_LEVEL, match_levels
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 LARGEST = 1e150  # squares of larger values overflow
-MISSING_LEVEL = "(missing)"
-_MISSING_WORDS = ("", "NA", "?")
-_FEW_LEVELS, _IDENTIFIER_SHARE = (10, 0.75)  # text with more levels than both, the latter of its rows, names rows
+_MOST_NAMED = 10  # columns or labels in one message
 
 
 def encode(
@@ -25,21 +38,21 @@ def encode(
 ) -> tuple[np.ndarray, Columns]:
     """The matrix and its columns. `known` columns are matched by name, where both sides have names.
 
-    A text column becomes one 0/1 column per level, with no reference level. So a level that a fold lacks is a
-    constant column there, which is the same as never having seen it.
+    A text column becomes one 0/1 column per level, with no reference level, so a level that a fold lacks is a
+    constant column there. A label that `known` lacks gets each level's share of the training rows. An identifier is
+    a column with no levels: it adds nothing to the matrix, and new rows need not have it.
 
     lenient: for another library's estimator, which reads X itself. Any column passes, as codes.
     """
-    if hasattr(X, "to_pandas") and hasattr(X, "columns"):  # Polars and Arrow
-        X = X.to_pandas()
-    pandas = sys.modules.get("pandas")
-    if pandas is not None and isinstance(X, pandas.DataFrame):
-        matrix, columns = _encode_frame(X, known, lenient)
-    elif known is not None and known.levels:
+    if (frame := as_frame(X)) is not None:
+        matrix, columns = _encode_frame(frame, lenient) if known is None else _encode_new_rows(frame, known, lenient)
+    elif known is not None and any(known.levels.values()):
         raise InputError("This model was fitted with text columns, so X must be a data frame that has them.")
     else:
         matrix = _dense(X)
         columns = Columns(matrix.shape[1])
+        if known is not None and known.levels and columns.count == known.count:
+            matrix = matrix[:, known.origin()]
     if known is not None and columns.count != known.count:
         raise InputError(f"X has {columns.count} features, but {owner} is expecting {known.count} features as input.")
     return matrix, known or columns
@@ -92,88 +105,173 @@ def _is_number(cell: Any) -> bool:
     return True
 
 
-def _encode_frame(frame: Any, known: Columns | None, lenient: bool) -> tuple[np.ndarray, Columns]:
-    names = tuple(str(name) for name in frame.columns)
+def identifier_columns(X: object) -> list[str]:
+    """The columns of a data frame that `encode` leaves out. It is an error if one only may be an identifier."""
+    if (frame := as_frame(X)) is None:
+        return []
+    names, numeric = _names(frame), _has_number_dtype(frame)
+    others = []
+    for j in np.flatnonzero(~numeric):
+        if not is_declared(series := frame.iloc[:, j]):
+            with suppress(InputError):  # it is neither labels nor numbers
+                others.append(interpret(read_series(series, names[j]))[0])
+    return _identifiers(frame, names, numeric, _number_block(frame, numeric), others)
+
+
+def _names(frame: pd.DataFrame) -> tuple[str, ...]:
+    names = tuple(map(str, frame.columns.tolist()))
     if len(set(names)) < len(names):
         raise InputError(f"X has more than one column named {Counter(names).most_common(1)[0][0]!r}.")
-    if known is not None and known.names is not None and names != known.names:
+    return names
+
+
+def _has_number_dtype(frame: pd.DataFrame) -> np.ndarray:
+    return np.array([dtype.kind in "biuf" for dtype in frame.dtypes.tolist()], bool)
+
+
+def _number_block(frame: pd.DataFrame, numeric: np.ndarray) -> np.ndarray:
+    return np.asarray((frame if numeric.all() else frame.iloc[:, numeric]).to_numpy(np.float64, na_value=np.nan))
+
+
+def _listed(names: list[str]) -> str:
+    return ", ".join(map(repr, names[:_MOST_NAMED])) + (", …" if len(names) > _MOST_NAMED else "")
+
+
+def _encode_frame(frame: pd.DataFrame, lenient: bool) -> tuple[np.ndarray, Columns]:
+    names, numeric = _names(frame), _has_number_dtype(frame)
+    numbers = _number_block(frame, numeric)
+    read, undeclared, respelt = {}, [], []
+    for j in np.flatnonzero(~numeric).tolist():
+        series = frame.iloc[:, j]
+        try:
+            read[j] = read_series(series, names[j])
+            if not is_declared(series):
+                read[j], merged = interpret(read[j])
+                undeclared.append(read[j])
+                respelt += [f"{label!r} as {usual!r} in {names[j]!r}" for label, usual in merged.items()]
+        except InputError:
+            if not lenient:
+                raise
+            read[j] = Column.of(names[j], _codes(series))
+    if lenient:
+        # The matrix serves only to find equal rows, so free text need not cost a column for each label.
+        read |= {j: Column.of(c.name, c.codes.astype(float)) for j, c in read.items() if len(c.distinct) > FEW_LEVELS}
+        left_out = []
+    else:
+        left_out = _identifiers(frame, names, numeric, numbers, undeclared)
+        _report(left_out, respelt, len(names))
+
+    levels: dict[str, list[str]] = {name: [] for name in left_out}
+    blocks = {}
+    for j, column in read.items():
+        if column.name in left_out:
+            continue
+        if column.is_text:
+            levels[column.name] = sorted(set(_labels(column)))
+            blocks[j], _ = _indicators(column, levels[column.name], None)
+        else:
+            blocks[j] = numbers_in(column)[:, None]
+    columns = Columns(len(names), names, levels)
+    return _assemble(columns, numeric, numbers, blocks), columns
+
+
+def _codes(series: pd.Series) -> np.ndarray:
+    return np.asarray(series.astype(str).factorize()[0], float)
+
+
+def _identifiers(
+    frame: pd.DataFrame, names: tuple[str, ...], numeric: np.ndarray, numbers: np.ndarray, others: list[Column]
+) -> list[str]:
+    if frame.empty or keeps_all(frame):
+        return []
+    if frame.columns.dtype.kind in "iuf":  # numbered columns are an array's, which has no identifiers
+        numeric, numbers = np.zeros_like(numeric), numbers[:, :0]
+    own = names if numeric.all() else [names[j] for j in np.flatnonzero(numeric)]
+    kept = kept_columns(frame)
+    kinds = {name: found.kind for name, found in find_identifiers(own, numbers, others, names[0]).items()}
+    for name, kind in kinds.items():
+        if kind is Kind.MAYBE_IDENTIFIER and name not in kept:
+            raise InputError(
+                f"Column {name!r} holds whole numbers that never repeat, so it may be an identifier, which can leak "
+                f"the target. Drop it or, if it is a measurement, set X.attrs[{KEEP!r}] = [{name!r}]."
+            )
+    return sorted((name for name, kind in kinds.items() if kind in LEFT_OUT and name not in kept), key=names.index)
+
+
+def _report(left_out: list[str], respelt: list[str], width: int) -> None:
+    if left_out:
+        message = (
+            f"Left out {_listed(left_out)}: a column that names or counts the rows is an identifier, not a feature. "
+            f"To use one, set X.attrs[{KEEP!r}] = [{left_out[0]!r}]."
+        )
+        if len(left_out) == width:
+            raise InputError(f"X has no features. {message}")
+        warnings.warn(message, JaxlassoWarning, stacklevel=6)
+    if respelt:
+        message = f"Read {', '.join(respelt[:_MOST_NAMED])}. The dtype category keeps labels as typed."
+        warnings.warn(message, JaxlassoWarning, stacklevel=6)
+
+
+def _encode_new_rows(frame: pd.DataFrame, known: Columns, lenient: bool) -> tuple[np.ndarray, Columns]:
+    names = _names(frame)
+    if known.names is not None and names != known.names:
         unused = [name for name, own in known.levels.items() if not own and name not in names]
         frame, names = frame.assign(**dict.fromkeys(unused, "")), (*names, *unused)
         position = {name: j for j, name in enumerate(names)}
         if absent := [name for name in known.names if name not in position]:
-            shown = ", ".join(map(repr, absent[:10])) + (", …" if len(absent) > 10 else "")
-            raise InputError(f"X lacks {len(absent)} of the model's columns: {shown}.")
+            raise InputError(f"X lacks {len(absent)} of the model's columns: {_listed(absent)}.")
         frame, names = frame.iloc[:, [position[name] for name in known.names]], known.names
-    numeric = np.array([dtype.kind in "biuf" for dtype in frame.dtypes], bool)
-    if known is not None and known.levels:
+    numeric = _has_number_dtype(frame)
+    if known.levels:
         numeric &= [name not in known.levels for name in names]
-    if numeric.all():
-        return _dense(frame.to_numpy(np.float64, na_value=np.nan)), Columns(len(names), names)
-    levels: dict[str, list[str]] = {}
-    blocks = {}
-    for j in np.flatnonzero(~numeric):
-        column, name = frame.iloc[:, j], names[j]
+    blocks, unseen = {}, []
+    for j in np.flatnonzero(~numeric).tolist():
+        series, name = frame.iloc[:, j], names[j]
         try:
-            blocks[j], own = _encode_column(column, name, known)
+            if name not in known.levels:
+                blocks[j] = numbers_in(read_series(series, name))[:, None]
+            elif levels := known.levels[name]:
+                blocks[j], new = _indicators(read_series(series, name, set(levels)), levels, known.shares.get(name))
+                unseen += [f"{_listed(new)} in {name!r}"] if new else []
         except InputError:
-            if not lenient:
+            if not lenient or name in known.levels:
                 raise
-            blocks[j], own = column.astype(str).factorize()[0][:, None], None
-        if own == [] and lenient:
-            blocks[j] = column.factorize()[0][:, None]
-        elif own is not None:
-            levels[name] = own
-    if known is None and (unused := [name for name, own in levels.items() if not own]):
-        warnings.warn(
-            f"Left out {', '.join(map(repr, unused))}: text that seldom repeats is an identifier, not a "
-            "feature. To use such a column, give it the dtype category.",
-            JaxlassoWarning,
-            stacklevel=5,
-        )
-    columns = Columns(len(names), names, levels)
+            blocks[j] = _codes(series)[:, None]
+    if unseen and not lenient:
+        outcome = "the average of the levels that it knows" if known.shares else "none of its levels"
+        message = f"The model never saw {'; '.join(unseen[:_MOST_NAMED])}, and takes that as {outcome}."
+        warnings.warn(message, JaxlassoWarning, stacklevel=6)
+    columns = Columns(len(names), names, known.levels)
+    return _assemble(columns, numeric, _number_block(frame, numeric), blocks), columns
+
+
+def _labels(column: Column) -> list[str]:
+    """The label of each code. A missing value is a level of its own, which comes last since its code is −1."""
+    labels = [str(label) for label in column.distinct]
+    return [*labels, MISSING_LEVEL] if (column.codes < 0).any() else labels
+
+
+def _indicators(column: Column, levels: list[str], shares: np.ndarray | None) -> tuple[np.ndarray, list[str]]:
+    """The column's block of X, and its labels that are none of the levels."""
+    memory.require(24 * len(column.codes) * len(levels), f"Encoding the {len(levels)} levels of {column.name!r}")
+    labels = _labels(column)
+    positions = np.array(match_levels(labels, levels), int)
+    block = positions[column.codes, None] == np.arange(len(levels))
+    unseen = [label for label, position in zip(labels, positions, strict=True) if position < 0]
+    if unseen and shares is not None:
+        block = np.where(positions[column.codes, None] < 0, shares, block)
+    return block, unseen
+
+
+def _assemble(columns: Columns, numeric: np.ndarray, numbers: np.ndarray, blocks: dict[int, np.ndarray]) -> np.ndarray:
+    """`numbers` holds the columns marked in `numeric`, and `blocks` the encoding of the others."""
+    if numeric.all() and not columns.levels:
+        return _dense(numbers)
     origin = columns.origin()
-    matrix = np.empty((len(frame), len(origin)))
-    matrix[:, numeric[origin]] = frame.iloc[:, numeric].to_numpy(np.float64, na_value=np.nan)
+    matrix = np.empty((len(numbers), len(origin)))
+    used = np.isin(np.flatnonzero(numeric), origin)
+    matrix[:, numeric[origin]] = numbers if used.all() else numbers[:, used]
     for j, block in blocks.items():
-        matrix[:, origin == j] = block
-    return _dense(matrix), columns
-
-
-def _encode_column(column: Any, name: str, known: Columns | None) -> tuple[np.ndarray, list[str] | None]:
-    """A column that has no number dtype: its block of X, and its levels, which are None for numbers."""
-    from pandas.api.types import infer_dtype
-
-    if (kind := infer_dtype(column)).startswith(("date", "time", "period", "complex")):
-        raise InputError(f"Column {name!r} holds {kind} values. Turn it into numbers or leave it out.")
-    try:
-        codes, distinct = column.factorize()
-    except (TypeError, NotImplementedError):
-        raise InputError(f"Column {name!r} holds lists or other objects, not numbers or text.") from None
-    cells = [*distinct, ""]  # the code of a missing value is −1
-    labels = np.array([_label(cell) for cell in cells], object)
-    present = labels != MISSING_LEVEL
-    is_word = present & [not _is_number(cell) for cell in cells]
-    is_declared = kind == "categorical" or str(column.dtype).startswith("dictionary")
-    # A column that is mostly numbers is a number column, so that a stray word in it is an error.
-    is_mostly_words = 2 * is_word[codes].sum() > present[codes].sum()
-    if not (is_declared or is_mostly_words if known is None else name in known.levels):
-        if (stray := is_word[codes]).any():
-            raise InputError(
-                f"Column {name!r} holds numbers, but has the text {cells[codes[stray.argmax()]]!r} in row "
-                f"{stray.argmax()} (counting from 0). Correct it, or give the column the dtype category."
-            )
-        numbers = [float(cell) if is_there else np.nan for cell, is_there in zip(cells, present, strict=True)]
-        return np.array(numbers)[codes, None], None
-    levels = sorted(set(labels[np.unique(codes)])) if known is None else known.levels[name]
-    is_identifier = len(set(labels[present])) > max(_FEW_LEVELS, _IDENTIFIER_SHARE * present[codes].sum())
-    if known is None and is_identifier and not is_declared:
-        levels = []
-    memory.require(24 * len(codes) * len(levels), f"Encoding the {len(levels)} levels of {name!r}")
-    position = {level: k for k, level in enumerate(levels)}
-    return np.array([position.get(label, -1) for label in labels])[codes, None] == np.arange(len(levels)), levels
-
-
-def _label(cell: Any) -> str:
-    """A level as text. A missing value is a level of its own, and 2.0 is the level 2."""
-    text = str(int(cell) if isinstance(cell, float | np.floating) and cell.is_integer() else cell).strip()
-    return MISSING_LEVEL if text in _MISSING_WORDS else text
+        start = np.searchsorted(origin, j)
+        matrix[:, start : start + block.shape[1]] = block
+    return _dense(matrix)

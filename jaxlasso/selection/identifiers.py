@@ -1,0 +1,238 @@
+"""Columns that name rows or subjects, in a file or a data frame.
+
+Such a column measures nothing, but often follows the order in which samples were collected or sorted, and so
+predicts the target in this table and in no other. It is recognised by its name and by how its values repeat.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from enum import Enum, auto
+from typing import NamedTuple
+
+import numpy as np
+
+FEW_LEVELS = 10  # a category seldom has more, and a study seldom has fewer subjects
+_LEAST_ROWS = 5  # in fewer rows, any column may never repeat
+_LEAST_ROWS_BY_VALUES = 20  # to judge by values alone: a short series of doses may well be 1, 2, 3, ...
+_DISTINCT_NUMBERS = 0.95  # of the rows; a few cells are blank or repeated once rows have been added or copied
+_DISTINCT_LABELS = 0.75  # of the filled cells; most levels then have one row, and can teach a model nothing
+_WIDEST_SPAN = 1.5  # of a row number, per row: up to a third of the rows may have been deleted
+_MOST_COUNTERS = 3  # more columns that count the rows are ranks, or a design
+_MANY_TIES = 10  # where a measurement would tie this often, it has no tie with probability e^-10
+
+_PEOPLE = ("patient", "subject", "subj", "participant", "person", "individual", "donor", "volunteer", "respondent")
+_SUBJECTS = (*_PEOPLE, "proband", "animal", "mouse", "rat")
+# Alone, these are as often a flag or a measurement: pt is also the prothrombin time.
+_SUBJECTS_BEFORE_ID = ("pt", "pat", "sub", "usubj", "case", "child", "student", "user", "customer", "client")
+_SAMPLES = ("sample", "specimen", "barcode", "accession", "pid", "sid", "eid", "iid", "rid", "uid", "uuid", "mrn")
+_COUNTERS = ("row", "rowid", "rowname", "rownames", "index", "idx", "obs", "observation", "record", "serial", "case")
+_NUMBERINGS = ("no", "nr", "num", "number", "code", "key")
+_QUANTITIES = ("age", "year", "month", "week", "day", "hour", "minute", "time", "dose", "concentration", "temperature")
+_DESIGN = ("batch", "plate", "run", "lane", "site", "centre", "center", "visit", "grade", "stage", "genotype", "date")
+_ENDINGS = ("id", "identifier", "name", *_SUBJECTS, *_SAMPLES, *_COUNTERS, *_NUMBERINGS)
+_ID = f"(id|identifier|name|{'|'.join(_NUMBERINGS)})"
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+|\d+")  # PatientID is two words, and BID is one
+
+
+class Naming(Enum):
+    """What a column's name says."""
+
+    SUBJECT_ID = auto()  # patient_id, ID
+    SUBJECT = auto()  # patient, which may also be a flag
+    SAMPLE = auto()  # sample_id, pid
+    DESIGN_ID = auto()  # batch_id
+    OTHER_ID = auto()  # store_id
+    COUNTER = auto()  # row, obs
+    NUMBERING = auto()  # lab_number, but also cell_number
+    NAMELESS = auto()
+    QUANTITY = auto()  # age
+    DESIGN = auto()  # batch
+    OTHER = auto()
+
+
+_NAMINGS = {
+    naming: re.compile(pattern)
+    for naming, pattern in {
+        Naming.SUBJECT_ID: f"id|identifier|(.* )?({'|'.join(_SUBJECTS + _SUBJECTS_BEFORE_ID)}) ?{_ID}",
+        Naming.SUBJECT: "|".join(_SUBJECTS),
+        Naming.SAMPLE: f"({'|'.join(_SAMPLES)})|(.* )?({'|'.join(_SAMPLES)}) ?{_ID}",
+        Naming.COUNTER: rf"({'|'.join(_COUNTERS)})( ?{_ID})?|unnamed \d+",
+        Naming.DESIGN_ID: f"(.* )?({'|'.join(_DESIGN + _QUANTITIES)}) id",
+        Naming.OTHER_ID: ".* (id|identifier)|name",
+        Naming.QUANTITY: f"(.* )?({'|'.join(_QUANTITIES)})s?( .*)?",
+        Naming.DESIGN: f"(.* )?({'|'.join(_DESIGN)})s?( .*)?",
+        Naming.NUMBERING: f"(.* )?({'|'.join(_NUMBERINGS)})",
+        Naming.NAMELESS: r"column \d+",
+    }.items()
+}
+_OF_SUBJECTS = (Naming.SUBJECT_ID, Naming.SUBJECT, Naming.SAMPLE)
+_OF_ROWS = (*_OF_SUBJECTS, Naming.DESIGN_ID, Naming.OTHER_ID, Naming.COUNTER)
+
+
+class Kind(Enum):
+    ROW_NUMBER = "row number"
+    IDENTIFIER = "identifier"
+    SUBJECT = "subject"  # an identifier that repeats
+    MAYBE_IDENTIFIER = "maybe an identifier"
+    MAYBE_SUBJECT = "maybe a subject"
+    FEATURE = "feature"
+
+
+LEFT_OUT = (Kind.ROW_NUMBER, Kind.IDENTIFIER, Kind.SUBJECT)
+
+
+class Column(NamedTuple):
+    name: str
+    distinct: np.ndarray  # sorted floats, or labels as objects
+    codes: np.ndarray  # each row's position in `distinct`; −1 where it is missing
+
+    @classmethod
+    def of(cls, name: str, values: np.ndarray) -> Column:
+        """From floats with NaN, or labels with None."""
+        present = np.not_equal(values, np.array(None)) if values.dtype == object else ~np.isnan(values)
+        codes = np.full(len(values), -1)
+        distinct, codes[present] = np.unique(values[present], return_inverse=True)
+        return cls(name, distinct, codes)
+
+    @property
+    def is_text(self) -> bool:
+        return bool(self.distinct.dtype == object)
+
+    @property
+    def filled(self) -> int:
+        return int(np.count_nonzero(self.codes >= 0))
+
+    @property
+    def repeats(self) -> bool:
+        return len(self.distinct) < self.filled
+
+    @property
+    def is_serial(self) -> bool:
+        """Whether the labels differ only in their digits, as P01, P02, ... do."""
+        stems = {re.sub(r"\d+", "0", label) for label in self.distinct} if self.is_text else set()
+        return len(stems) == 1 and bool(re.fullmatch(r"[^\W\d]\D*0.*", stems.pop()))
+
+
+class Finding(NamedTuple):
+    kind: Kind
+    column: Column
+
+
+def naming(name: str) -> Naming:
+    if re.fullmatch(r"x\d*|t", name):  # but not X, which is R's name for a column of row numbers
+        return Naming.QUANTITY
+    words = " ".join(_WORD.findall(name)).lower()
+    return next((found for found, pattern in _NAMINGS.items() if pattern.fullmatch(words)), Naming.OTHER)
+
+
+def may_tell(name: str) -> bool:
+    """False for nearly every name that says nothing, at a hundredth of the cost of `naming`."""
+    return name.lower().rstrip(" .#_)").endswith(_ENDINGS) or name.startswith("Unnamed: ")
+
+
+def names_rows(name: str) -> bool:
+    """Whether the name is an identifier's, so that 103b among its numbers is no mistake."""
+    return may_tell(name) and naming(name) in _OF_ROWS
+
+
+def find_identifiers(
+    names: Sequence[str], numbers: np.ndarray, others: Sequence[Column], first: str
+) -> dict[str, Finding]:
+    """The verdict on each of `others`, and on those columns of `numbers` that deserve a look.
+
+    `names` are those of the columns of `numbers`, and `first` is the name of the table's first column.
+    """
+    suspects = {j for j, name in enumerate(names) if name == first or may_tell(name)}
+    counters = _may_count_rows(numbers)
+    are_ranks = len(counters) > _MOST_COUNTERS
+    suspects |= set() if are_ranks else set(counters.tolist())
+    # In a table of large counts, the first column is no different from the next.
+    stands_out = not are_ranks and not (len(names) > 1 and _seldom_repeats(Column.of(names[1], numbers[:, 1])))
+    found = {}
+    for column in [*(Column.of(names[j], numbers[:, j]) for j in sorted(suspects)), *others]:
+        kind = _kind(column, leads=column.name == first and stands_out)
+        if are_ranks and kind is Kind.ROW_NUMBER and not names_rows(column.name) and not _is_ordered(column):
+            kind = Kind.FEATURE
+        found[column.name] = Finding(kind, column)
+    return found
+
+
+def _may_count_rows(numbers: np.ndarray) -> np.ndarray:
+    """The positions of columns that could be row numbers. The first rows rule out nearly all the others."""
+    rows = len(numbers)
+    head = np.sort(numbers[:_LEAST_ROWS_BY_VALUES], axis=0)
+    with np.errstate(invalid="ignore"):
+        steps = np.diff(head, axis=0)
+        # Two of these rows may be blank or repeated.
+        hopeful = np.flatnonzero(((steps >= 1) & (steps <= _WIDEST_SPAN * rows)).sum(axis=0) >= len(steps) - 2)
+        values = np.sort(numbers[:, hopeful], axis=0)
+        count = (np.diff(values, axis=0) >= 1).sum(axis=0) + 1
+        span = np.fmax.reduce(values, axis=0) - values[0] + 1
+    return hopeful[(count >= max(_LEAST_ROWS, _DISTINCT_NUMBERS * rows)) & (span <= _WIDEST_SPAN * count)]
+
+
+def is_whole(column: Column) -> bool:
+    values = column.distinct
+    return not column.is_text and bool((np.isfinite(values) & (values == np.round(values))).all())
+
+
+def _seldom_repeats(column: Column) -> bool:
+    count, rows = len(column.distinct), len(column.codes)
+    if not column.is_text:
+        return count >= max(_LEAST_ROWS, _DISTINCT_NUMBERS * rows) and is_whole(column)
+    never = count == column.filled > 1 and rows >= _LEAST_ROWS
+    return never or count > max(FEW_LEVELS, _DISTINCT_LABELS * column.filled)
+
+
+def _kind(column: Column, leads: bool) -> Kind:
+    seldom = _seldom_repeats(column)
+    if len(column.distinct) < 2 or not (column.is_text or is_whole(column)) or not (seldom or may_tell(column.name)):
+        return Kind.FEATURE
+    says = naming(column.name)
+    if column.repeats and says in _OF_SUBJECTS:
+        return _repeating_subject(column, says)
+    if column.repeats and says is Naming.OTHER_ID and len(column.distinct) > FEW_LEVELS:
+        return Kind.SUBJECT if seldom else Kind.MAYBE_SUBJECT
+    if not seldom:
+        is_sparse_id = says in _OF_ROWS and not column.repeats and column.filled >= _LEAST_ROWS
+        return Kind.IDENTIFIER if is_sparse_id else Kind.FEATURE
+    if column.is_text:
+        is_subject = column.repeats and column.is_serial and says not in (Naming.QUANTITY, Naming.DESIGN)
+        return Kind.SUBJECT if is_subject else Kind.IDENTIFIER
+    return _distinct_numbers(column, says, leads)
+
+
+def _repeating_subject(column: Column, says: Naming) -> Kind:
+    """With few values, `patient` may be a flag, `animal` a species and `sample` a tissue."""
+    count = len(column.distinct)
+    if says is Naming.SUBJECT_ID:
+        return Kind.SUBJECT
+    if count == 2:
+        return Kind.FEATURE
+    if not column.is_text or all(re.search(r"\d", label) for label in column.distinct):
+        return Kind.SUBJECT if says is Naming.SUBJECT or count > FEW_LEVELS else Kind.MAYBE_SUBJECT
+    if count > max(FEW_LEVELS, len(column.codes) / FEW_LEVELS):
+        return Kind.SUBJECT
+    return Kind.MAYBE_SUBJECT if says is Naming.SUBJECT or count > FEW_LEVELS else Kind.FEATURE
+
+
+def _distinct_numbers(column: Column, says: Naming, leads: bool) -> Kind:
+    count, span = len(column.distinct), column.distinct[-1] - column.distinct[0] + 1
+    counts_rows = span == count or (span <= _WIDEST_SPAN * count and _is_ordered(column))
+    if says in _OF_ROWS:
+        return Kind.ROW_NUMBER if counts_rows else Kind.IDENTIFIER
+    is_long = count >= _LEAST_ROWS_BY_VALUES
+    if counts_rows and says is not Naming.QUANTITY and (is_long or says in (Naming.NUMBERING, Naming.NAMELESS)):
+        return Kind.ROW_NUMBER
+    # The birthday problem: so many measurements over this span would tie about count² / (2 span) times.
+    looks_assigned = says is Naming.OTHER and not column.repeats and count**2 / (2 * span) >= _MANY_TIES
+    if is_long and (says is Naming.NUMBERING or (leads and (says is Naming.NAMELESS or looks_assigned))):
+        return Kind.MAYBE_IDENTIFIER
+    return Kind.FEATURE
+
+
+def _is_ordered(column: Column) -> bool:
+    steps = np.diff(column.codes[column.codes >= 0])
+    return bool((steps >= 0).all() or (steps <= 0).all())
