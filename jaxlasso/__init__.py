@@ -1,10 +1,12 @@
 """Honest model selection for sparse regression, as one batched JAX program.
 
-Names are imported when first used, so that importing the package does no work.
+Names are imported when first used, so that importing the package does next to no work.
 """
 
 from importlib import import_module
 from typing import Any
+
+from jaxlasso.engine import process as _process  # noqa: F401 (notes the source as it is now, and any later fork)
 
 __version__ = "0.3.0"
 

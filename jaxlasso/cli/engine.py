@@ -11,7 +11,7 @@ from typing import Any
 import jaxlasso
 
 
-def start_engine() -> None:
+def start_engine(device: str = "auto") -> None:
     """Load JAX and scikit-learn, and keep compiled programs on disk.
 
     `main` holds off the garbage collector until here. The libraries' objects last as long as the process, and searching
@@ -19,6 +19,8 @@ def start_engine() -> None:
     """
     with _deferred("scipy.stats"):  # half of scikit-learn's import, for one function that is seldom called
         import_module("jaxlasso.models.base")
+    if device == "cpu":  # JAX would start every backend that is installed, and take memory on each card
+        import_module("jax").config.update("jax_platforms", "cpu")
     gc.freeze()
     gc.enable()
     jaxlasso.enable_cache()

@@ -22,7 +22,7 @@ def prostate(
     Seed 0 reproduces the published table.
     """
     check_folder(out, overwrite)
-    start_engine()
+    start_engine(device)
     result = jaxlasso.prostate_study(seed, device)
     output.deliver(result, as_json, out, overwrite)
 
@@ -47,6 +47,6 @@ def laxgb(
     if data.y.dtype == object:
         raise InputError(f"The study predicts a number, but the target '{data.layout['target']}' holds labels.")
     output.say(data.summary, as_json)
-    start_engine()
+    start_engine(device)
     result = jaxlasso.laxgb_study(data.X, data.y, splits=splits, seed=seed, device=device)
     output.deliver(result, as_json, out, overwrite, [file], data=data.summary)

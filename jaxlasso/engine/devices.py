@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -9,7 +10,7 @@ from typing import Any
 
 import jax
 
-from jaxlasso.core.errors import InputError
+from jaxlasso.core.errors import InputError, JaxlassoWarning
 
 
 def resolve(device: str) -> str:
@@ -20,19 +21,48 @@ def resolve(device: str) -> str:
         return "cpu"
     if local_devices("cuda"):
         return "cuda"
+    failure = _start_jax()
+    if device == "cuda" and failure:
+        raise InputError(f"The device cuda was asked for, but JAX could not start it: {failure}")
     if device == "cuda":
         raise InputError(
             "The device cuda was asked for, but JAX finds no CUDA device. "
             "Install the `cuda` extra on a machine with an NVIDIA GPU, or use the device cpu."
         )
+    if failure:
+        _warn_once(f"Using the CPU, because JAX could not start another device: {failure}")
     return "cpu"
 
 
 @cache
+def _warn_once(message: str) -> None:
+    warnings.warn(message, JaxlassoWarning, stacklevel=1)
+
+
+@cache
+def _start_jax() -> str:
+    """Start JAX's backends. One that is broken stops them all, so the CPU then starts alone, and this says why."""
+    try:
+        jax.local_devices()
+    except (RuntimeError, AssertionError) as error:  # the latter where JAX_PLATFORMS names only absent hardware
+        chosen = jax.config.values["jax_platforms"]
+        jax.config.update("jax_platforms", "cpu")
+        try:
+            jax.local_devices(backend="cpu")
+        finally:
+            jax.config.update("jax_platforms", chosen)
+        return str(error) or f"it found none of {chosen}."
+    return ""
+
+
+@cache
 def local_devices(platform: str) -> tuple[Any, ...]:
+    _start_jax()
     try:
         return tuple(jax.local_devices(backend=platform))
-    except RuntimeError:
+    except RuntimeError as error:
+        if platform == "cpu":
+            raise InputError(f"JAX has no CPU device. If JAX_PLATFORMS is set, add cpu to it. ({error})") from None
         return ()
 
 

@@ -13,6 +13,7 @@ from jaxlasso.core.errors import TooLargeError
 from jaxlasso.engine import memory
 from jaxlasso.engine.devices import local_devices, numerics, resolve
 from jaxlasso.engine.padding import aligned_zeros, bucket
+from jaxlasso.engine.process import check_not_forked
 from jaxlasso.engine.programs import Kernel, Program
 from jaxlasso.engine.settings import current
 from jaxlasso.engine.threads import in_parallel, one_blas_thread, thread_count
@@ -21,6 +22,7 @@ _CPU_BATCH_BYTES = 2**24  # lanes are grouped up to this size, so that launching
 _CPU_BATCH_LANES = 32
 _WORTH_BLAS_THREADS = 2**26  # bytes in a lone lane; in a smaller one they only wait for XLA's
 _SMALL_BYTES = 2**16  # a smaller array is cheaper to pass with each launch than to place beforehand
+_USE_LESS = "Use fewer rows, columns, points or workers, or a device with more memory."
 
 
 def run(
@@ -43,6 +45,7 @@ def run(
     is set. With `finish`, each batch's outputs and lanes are passed to it, and its results are listed.
     `Program` describes `fused_sums` and `quick_compile`.
     """
+    check_not_forked()
     memory.keep_freed_memory()
     platform = resolve(device)
     count = len(jax.tree.leaves(lanes)[0])
@@ -53,42 +56,59 @@ def run(
     shared_bytes = sum(leaf.nbytes for leaf in jax.tree.leaves(shared))
     room = memory.lanes_that_fit(count, lane_bytes, shared_bytes, platform)
     capacity, size, threads = _plan(program, count, room, lane_bytes)
-    with numerics(platform):
-        shared = jax.tree.map(lambda a: a if a.nbytes < _SMALL_BYTES else program.place(a), shared)
+    try:
+        with numerics(platform):
+            shared = jax.tree.map(lambda a: a if a.nbytes < _SMALL_BYTES else program.place(a), shared)
+    except Exception as error:
+        if not _is_out_of_memory(error):
+            raise
+        raise TooLargeError(f"The {platform} device ran out of memory for the data. {_USE_LESS}") from error
 
     too_many: set[int] = set()  # capacities that ran out of memory, which takes a GPU seconds to find out
 
     def attempt(start: int, stop: int, capacity: int) -> Any:
         """The outputs of these lanes, or None if the device has no room for so many."""
         index = np.minimum(np.arange(start, start + capacity), stop - 1)  # padding repeats the last lane
-        batch = jax.tree.map(lambda leaf: leaf[index], lanes)
         try:
+            batch = jax.tree.map(lambda leaf: leaf[index], lanes)
             with numerics(platform):
                 outputs = program.compile(shared, batch)(shared, batch, np.int32(stop - start))
                 return jax.tree.map(lambda leaf: np.asarray(leaf)[: stop - start], outputs)
-        except jax.errors.JaxRuntimeError as error:
-            if "RESOURCE_EXHAUSTED" not in str(error):
+        except Exception as error:
+            if not _is_out_of_memory(error):
                 raise
-            if capacity <= devices:
-                raise TooLargeError(f"The {platform} device ran out of memory for a single fit.") from error
-            too_many.add(capacity)
+            if capacity > devices:
+                too_many.add(capacity)
             return None
 
-    def solve(start: int, end: int, capacity: int) -> list[Any]:
-        parts = []
-        while start < end:
-            stop = min(start + capacity, end)
-            if capacity in too_many or (outputs := attempt(start, stop, capacity)) is None:
-                capacity = -(-capacity // (2 * devices)) * devices
-                continue
-            parts.append(outputs if finish is None else finish(outputs, slice(start, stop)))
-            start = stop
-        return parts
+    def solve(todo: range, alone: bool = threads == 1) -> tuple[list[Any], range]:
+        """The results of these lanes in order, and the lanes that were left when not even one had room."""
+        parts, held = [], capacity
+        while todo:
+            batch = todo[:held]
+            if held not in too_many and (outputs := attempt(batch.start, batch.stop, held)) is not None:
+                parts.append(outputs if finish is None else finish(outputs, slice(batch.start, batch.stop)))
+                todo = todo[held:]
+            elif held > devices:
+                held = -(-held // (2 * devices)) * devices
+            elif not alone:
+                break
+            else:
+                raise TooLargeError(f"The {platform} device ran out of memory for a single fit. {_USE_LESS}")
+        return parts, todo
 
-    batches = in_parallel(lambda at: solve(at, min(at + size, count), capacity), range(0, count, size), threads)
     with one_blas_thread() if lane_bytes < _WORTH_BLAS_THREADS else nullcontext():
-        parts = [part for batch in batches for part in batch]
+        batches = list(in_parallel(solve, [range(count)[at : at + size] for at in range(0, count, size)], threads))
+        # A lane that had no room beside the other threads' lanes may have it alone.
+        parts = [part for done, left in batches for part in (*done, *solve(left, alone=True)[0])]
     return parts if finish is not None else jax.tree.map(_joined, *parts)
+
+
+def _is_out_of_memory(error: Exception) -> bool:
+    """JAX raises its own error on a program's first call, and a plain ValueError on later ones."""
+    if isinstance(error, jax.errors.JaxRuntimeError | ValueError):
+        return "RESOURCE_EXHAUSTED" in str(error) or "Out of memory" in str(error)
+    return isinstance(error, MemoryError)
 
 
 def _joined(*parts: np.ndarray) -> np.ndarray:

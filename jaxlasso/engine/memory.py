@@ -2,16 +2,37 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
 
 import numpy as np
 import psutil
 
 from jaxlasso.core.errors import TooLargeError
+from jaxlasso.engine import cgroups
 from jaxlasso.engine.devices import local_devices
 from jaxlasso.engine.settings import current
 
 _ALWAYS_FREE = 2**26  # a job this small is not worth asking the system about
+_share = ContextVar("jaxlasso_memory_share", default=math.inf)
+
+
+def free_on_host() -> int:
+    """The bytes that the machine has free, within any limit of a container, a Slurm job or a worker's share."""
+    return int(min(psutil.virtual_memory().available, cgroups.free_memory(), _share.get()))
+
+
+@contextmanager
+def host_share(size: float) -> Iterator[None]:
+    """Inside the block, at most `size` bytes of the host count as free. Other workers count on the rest."""
+    token = _share.set(size)
+    try:
+        yield
+    finally:
+        _share.reset(token)
 
 
 def budget(platform: str = "cpu") -> int:
@@ -19,7 +40,7 @@ def budget(platform: str = "cpu") -> int:
     if (chosen := current().memory) is not None:
         return chosen
     if platform == "cpu":
-        return int(psutil.virtual_memory().available) // 2
+        return free_on_host() // 2
     stats = [device.memory_stats() for device in local_devices(platform)]
     return min(int(s["bytes_limit"] - s["bytes_in_use"]) for s in stats) // 2
 
@@ -31,7 +52,8 @@ def require(size: int, what: str, platform: str = "cpu") -> None:
     if size > (limit := budget(platform)):
         raise TooLargeError(
             f"{what} needs {_readable(size)}, and the memory budget is {_readable(limit)}. "
-            "Use fewer rows, columns, folds or points, or raise it with settings(memory=...) or jaxlasso --memory."
+            "Use fewer rows, columns, folds, points or workers, or raise it with settings(memory=...) or "
+            "jaxlasso --memory."
         )
 
 

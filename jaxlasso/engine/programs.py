@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Callable, Hashable
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -12,7 +11,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from jax.stages import Compiled
 
+from jaxlasso.engine import resident
 from jaxlasso.engine.cache import load_or_compile
 from jaxlasso.engine.devices import local_devices
 
@@ -26,7 +27,6 @@ _CPU_OPTIONS: dict[str, Any] = {
 _FUSED_SUMS = {"xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"}
 _QUICK_COMPILE = {"xla_cpu_use_fusion_emitters": False}
 _refused: set[str] = set()
-_compiling = threading.Lock()
 
 
 class Program(NamedTuple):
@@ -63,8 +63,8 @@ class Program(NamedTuple):
 
     def compile(self, shared: Any, lanes: Any) -> Callable[[Any, Any, Any], Any]:
         leaves, structure = jax.tree.flatten((shared, lanes))
-        with _compiling:
-            return _compile(self, structure, tuple((leaf.shape, leaf.dtype) for leaf in leaves))
+        key = self, structure, tuple((leaf.shape, leaf.dtype) for leaf in leaves)
+        return resident.find_or_make(key, partial(_compile, *key))
 
     def _mesh(self) -> Mesh:
         return Mesh(np.array(local_devices(self.platform)[: self.devices]), ("lanes",))
@@ -73,8 +73,7 @@ class Program(NamedTuple):
         return NamedSharding(self._mesh(), PartitionSpec("lanes") if split else PartitionSpec())
 
 
-@lru_cache(maxsize=256)
-def _compile(program: Program, structure: Any, shapes: tuple[Any, ...]) -> Callable[[Any, Any, Any], Any]:
+def _compile(program: Program, structure: Any, shapes: tuple[Any, ...]) -> Compiled:
     def compile_now() -> Any:
         shared, lanes = jax.tree.unflatten(structure, [jax.ShapeDtypeStruct(*shape) for shape in shapes])
         options: dict[str, Any] = {}
@@ -89,8 +88,8 @@ def _compile(program: Program, structure: Any, shapes: tuple[Any, ...]) -> Calla
     description = f"{name} {program[1:]} {structure} {shapes}"
     # Code from outside the package, such as a user's optimiser, has no name that lasts beyond this process.
     if program.devices > 1 or not name.startswith("jaxlasso.") or "<" in description:
-        return compile_now()  # type: ignore[no-any-return]
-    return load_or_compile(description, local_devices(program.platform)[0], compile_now)  # type: ignore[no-any-return]
+        return compile_now()
+    return load_or_compile(description, local_devices(program.platform)[0], compile_now)
 
 
 def _with_options(lowered: Any, options: dict[str, Any]) -> Any:

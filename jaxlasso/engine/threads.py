@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import contextvars
+import math
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -11,6 +13,7 @@ from contextlib import ExitStack, contextmanager
 from functools import cache
 from typing import Any, TypeVar
 
+from jaxlasso.engine import cgroups
 from jaxlasso.engine.progress import track
 from jaxlasso.engine.settings import current, settings
 
@@ -20,8 +23,9 @@ _asking, _askers, _limit = threading.Lock(), 0, ExitStack()
 
 
 def thread_count() -> int:
+    """One for each core that the process may use, within any quota of a container."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return current().threads or cores or 1
+    return current().threads or math.ceil(min(cores or 1, cgroups.cores()))
 
 
 def in_parallel(function: Callable[[T], R], jobs: Sequence[T], threads: int | None = None) -> Iterator[R]:
@@ -66,3 +70,7 @@ def _blas() -> Any:
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController()
+
+
+if sys.platform != "win32":  # a forked child can still predict, but a pool's threads stay behind in the parent
+    os.register_at_fork(after_in_child=_pool.cache_clear)

@@ -72,6 +72,7 @@ def run_scaled(count, device="cpu", lane_bytes=MIB, **options):
 def card(monkeypatch):
     """A GPU's stand-in, which computes on the host. It has `free` bytes, and fails past `holds` lanes."""
     card = SimpleNamespace(free=2**40, holds=10**9, launches=[], error="RESOURCE_EXHAUSTED: Out of memory")
+    card.raises = jax.errors.JaxRuntimeError
     card.memory_stats = lambda: {"bytes_limit": card.free + 5 * MIB, "bytes_in_use": 5 * MIB}
     host, compile = devices.local_devices("cpu")[:1], Program.compile
 
@@ -81,7 +82,7 @@ def card(monkeypatch):
         def call(*arguments):
             card.launches.append(len(batch))
             if len(batch) > card.holds:
-                raise jax.errors.JaxRuntimeError(card.error)
+                raise card.raises(card.error)
             return compile(program._replace(platform="cpu"), shared, batch)(*arguments)
 
         return call
@@ -117,9 +118,10 @@ def test_a_lane_larger_than_the_card_is_refused_before_any_launch(card):
     assert not card.launches
 
 
+@pytest.mark.parametrize("raises", [jax.errors.JaxRuntimeError, ValueError, MemoryError])
 @pytest.mark.parametrize("count", [11, 100])
-def test_a_batch_is_halved_until_it_fits(card, count):
-    card.holds = 4
+def test_a_batch_is_halved_until_it_fits(card, count, raises):
+    card.holds, card.raises = 4, raises
     parts = run_scaled(count, "cuda", finish=lambda values, lanes: (values, lanes))
     np.testing.assert_array_equal(np.concatenate([values for values, _ in parts]), 2 * np.arange(count))
     assert all(np.array_equal(values, 2 * np.arange(count)[lanes]) for values, lanes in parts)
@@ -140,9 +142,10 @@ def test_running_out_of_memory_on_one_lane_is_a_clear_error(card):
     assert card.launches == [4, 2, 1]
 
 
-def test_other_errors_of_the_device_are_not_retried(card):
-    card.holds, card.error = 0, "INTERNAL: the device is lost"
-    with pytest.raises(jax.errors.JaxRuntimeError, match="the device is lost"):
+@pytest.mark.parametrize("raises", [jax.errors.JaxRuntimeError, ValueError])
+def test_other_errors_of_the_device_are_not_retried(card, raises):
+    card.holds, card.raises, card.error = 0, raises, "INTERNAL: the device is lost"
+    with pytest.raises(raises, match="the device is lost"):
         run_scaled(4, "cuda")
     assert card.launches == [4]
 

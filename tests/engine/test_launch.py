@@ -8,7 +8,7 @@ import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 
 import jaxlasso as jl
-from jaxlasso.engine import programs, progress, threads
+from jaxlasso.engine import programs, progress, resident, threads
 from jaxlasso.engine.launch import run
 from jaxlasso.linear.indexing import gram_of
 from jaxlasso.linear.inverse import inverse_root
@@ -43,10 +43,10 @@ def test_a_job_that_cannot_fit_is_refused_with_its_size():
 def test_slightly_different_sizes_share_a_program():
     X, y = simulate(48, 24)
     expected = jl.Lasso(0.1).fit(X, y, np.arange(48) < 45).coef_
-    before = programs._compile.cache_info().misses
+    before = set(resident._programs)
     assert_allclose(jl.Lasso(0.1).fit(X[:45], y[:45]).coef_, expected)
     jl.Lasso(0.2).fit(X[:43, :21], y[:43])
-    assert programs._compile.cache_info().misses == before
+    assert set(resident._programs) == before
 
 
 @pytest.mark.parametrize("terminal", [True, False])

@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 
 from jaxlasso.core.errors import InputError
 from jaxlasso.engine.devices import resolve
+from jaxlasso.engine.process import check_not_forked
 
 MAX_PIECES = 1_000_000
 _RUN = 8  # repeats of one case in a row, which share their compiled programs
@@ -56,7 +57,9 @@ def running_order(plan: Plan) -> Iterator[int]:
 
 
 def attempt(plan: Plan, number: int, device: str) -> Outcome:
-    device = resolve(device)  # a missing device is no fault of the piece, so it stops the sweep
+    # A fork or a missing device is no fault of the piece, so it stops the sweep.
+    check_not_forked()
+    device = resolve(device)
     try:
         frame = plan.compute(*divmod(number, plan.shape[1]), device)
         return _outcome(plan, number, {name: _column(values) for name, values in frame.items()}, len(frame))
