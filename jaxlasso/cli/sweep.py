@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -23,6 +23,15 @@ Workers = Annotated[
 Scheduler = Annotated[
     str | None, option("Running", "ADDRESS", "Use the workers of this Dask scheduler, as in tcp://host:8786.")
 ]
+OtherVersion = Annotated[
+    Literal["stop", "recompute", "mix"],
+    option(
+        "Running",
+        None,
+        "If --out holds pieces from another version of jaxlasso: stop unless the sweep is finished, "
+        "set them aside and recompute, or mix them with new ones.",
+    ),
+]
 
 
 def sweep(
@@ -31,6 +40,7 @@ def sweep(
     as_json: Json = False,
     workers: Workers = None,
     scheduler: Scheduler = None,
+    other_version: OtherVersion = "stop",
     device: Device = "auto",
 ) -> None:
     """Nested CV of data × models × grids × splits × seeds, into one table.
@@ -44,13 +54,15 @@ def sweep(
         models = [{model = "lasso"}, {model = "elastic-net", grid = {l1_ratio = [0.2, 0.8]}}]
     """
     with _stoppable(out):
-        from jaxlasso.studies.sweep.spec import read_spec
+        from jaxlasso.studies.sweep.stored import read_spec_for
 
-        parsed = read_spec(spec)
+        parsed = read_spec_for(spec, out, other_version)
         for source in parsed.sources:
             output.say(source.summary, as_json)
-        start_engine()
-        result = jaxlasso.sweep(parsed, out, client=scheduler, workers=workers, device=device)
+        start_engine(device)
+        result = jaxlasso.sweep(
+            parsed, out, client=scheduler, workers=workers, device=device, other_version=other_version
+        )
     output.show(as_json, result)
     if result.failed:
         raise typer.Exit(1)
@@ -68,6 +80,7 @@ def tuning(
     seed: Seed = 0,
     workers: Workers = None,
     scheduler: Scheduler = None,
+    other_version: OtherVersion = "stop",
     device: Device = "auto",
 ) -> None:
     """Eleven ways to tune the adaptive elastic net after screening."""
@@ -76,13 +89,15 @@ def tuning(
         raise InputError("--workers and --scheduler need --out, where the pieces are kept.")
     resumed = out is not None and _holds_the_study(out)
     check_folder(out, overwrite or resumed)
-    start_engine()
+    start_engine(device)
     if out is None:
         result = jaxlasso.tuning_study(widths, replicates, seed, device)
     else:
         running = {"client": scheduler, "workers": workers, "device": device, "overwrite": overwrite}
         with _stoppable(out):
-            result = jaxlasso.tuning_sweep(out / "sweep", widths, replicates, seed, **running)
+            result = jaxlasso.tuning_sweep(
+                out / "sweep", widths, replicates, seed, **running, other_version=other_version
+            )
     output.deliver(result, as_json, out, overwrite or resumed)
 
 

@@ -1,13 +1,16 @@
 """A real Dask cluster on loopback, and how workers share a machine's cards."""
 
 import os
+from contextlib import suppress
 
 import psutil
 import pytest
 
 import jaxlasso as jl
+from jaxlasso.engine import memory
+from jaxlasso.studies.sweep.folder import Folder
 from jaxlasso.studies.sweep.run import run_plan
-from tests.sweep.toy import Toy
+from tests.sweep.toy import Limits, Toy
 
 dask = pytest.importorskip("dask")
 workers = pytest.importorskip("jaxlasso.studies.sweep.workers")
@@ -47,6 +50,52 @@ def test_a_piece_that_kills_every_worker_is_recorded_alone(client, tmp_path):
     assert errors.keys() == {1, 3} and "died" in errors[1] and "by request" in errors[3]
     resumed = run_plan(toy := Toy(tmp_path, (1, 4)), tmp_path / "out")
     assert resumed.computed == 2 and resumed.to_frame()["value"].tolist() == toy.values()
+
+
+def test_when_every_worker_has_died_the_sweep_stops_and_can_resume(tmp_path):
+    """Nothing restarts this cluster's only worker."""
+    patience = {"distributed.scheduler.no-workers-timeout": "1s"}
+    with workers.started(1, "cpu") as client, dask.config.set(patience):
+        client.cluster.workers[0].close_gracefully()
+        with pytest.raises(jl.InputError, match=r"Every Dask worker has died.* none joined in 1 s.*pieces are kept"):
+            run_plan(Toy(tmp_path, (1, 8), kills=(5,)), tmp_path / "out", client=client)
+    resumed = run_plan(toy := Toy(tmp_path, (1, 8)), tmp_path / "out")
+    assert 3 <= resumed.computed < 8 and resumed.to_frame()["value"].tolist() == toy.values()
+
+
+def test_a_lost_scheduler_stops_the_sweep(tmp_path, monkeypatch):
+    def write_and_close(*arguments):
+        write(*arguments)
+        with suppress(OSError):
+            own.cluster.sync(own.cluster.scheduler.close)
+
+    write = Folder.write
+    monkeypatch.setattr(Folder, "write", write_and_close)
+    with (
+        dask.config.set({"distributed.comm.timeouts.connect": "5s"}),
+        workers.started(1, "cpu") as own,
+        pytest.raises(jl.InputError, match="Lost the Dask scheduler"),
+    ):
+        run_plan(Toy(tmp_path, (1, 8)), tmp_path / "out", client=own.scheduler.address)
+
+
+@pytest.mark.parametrize(("chosen", "budget"), [(None, 2**23), (2**30, 2**29)])
+def test_workers_divide_the_callers_memory_and_cores(tmp_path, monkeypatch, chosen, budget):
+    """The caller has 32 MiB free, of which a job may take half."""
+    monkeypatch.setattr(memory.cgroups, "free_memory", lambda: 2**25)
+    with jl.settings(threads=6, memory=chosen):
+        table = run_plan(Limits(tmp_path, (1, 2)), tmp_path / "out", workers=2, device="cpu").to_frame()
+    assert table[["budget", "threads"]].to_numpy().tolist() == [[budget, 3]] * 2
+
+
+def test_on_a_running_cluster_a_piece_keeps_to_its_workers_memory(tmp_path):
+    def limit(dask_worker):
+        dask_worker.memory_manager.memory_limit = 2**25
+
+    with workers.started(1, "cpu") as client:
+        client.run(limit)
+        table = run_plan(Limits(tmp_path, (1, 1)), tmp_path / "out", client=client).to_frame()
+    assert table[["budget", "threads"]].to_numpy().tolist() == [[2**24, 1]]
 
 
 @pytest.mark.parametrize(

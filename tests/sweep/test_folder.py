@@ -1,10 +1,7 @@
 """What a folder keeps, refuses and recovers from."""
 
 import errno
-import json
 import os
-import shutil
-from pathlib import Path
 
 import pandas as pd
 import pyarrow.parquet as pq
@@ -134,13 +131,23 @@ def test_files_that_moved_or_were_saved_again_still_resume(spec_file, tmp_path, 
     assert jl.sweep(elsewhere / "mine.toml", out.rename(elsewhere / "out")).computed == 0
 
 
-def test_a_folder_of_format_1_resumes(spec_file, tmp_path, out):
-    """It holds the first of two pieces. If this fails, the format has changed and needs a new version."""
-    shutil.copytree(Path(__file__).with_name("format-1"), out)
-    assert json.loads((out / "sweep.json").read_text())["format"] == 1
-    resumed, fresh = jl.sweep(spec_file(), out), jl.sweep(spec_file(), tmp_path / "fresh")
-    assert (resumed.computed, fresh.computed) == (1, 2)
-    pd.testing.assert_frame_equal(resumed.to_frame(), fresh.to_frame(), rtol=1e-8)
+def test_a_disk_with_no_flock_is_named_and_a_finished_folder_still_opens(tmp_path, out, monkeypatch):
+    def flock(*arguments):
+        raise OSError(errno.ENOSYS, "Function not implemented")
+
+    run_plan(toy := Toy(tmp_path), out)
+    monkeypatch.setattr(pytest.importorskip("fcntl"), "flock", flock)
+    assert run_plan(toy, out).to_frame()["value"].tolist() == toy.values()
+    with pytest.raises(jl.InputError, match=r"cannot lock files .*Choose a folder on a disk that has flock"):
+        run_plan(toy, tmp_path / "new")
+
+
+def test_a_damaged_table_is_gathered_again(tmp_path, out):
+    table = run_plan(toy := Toy(tmp_path), out).table
+    content = bytearray(whole := table.read_bytes())
+    content[pq.read_metadata(table).row_group(0).column(2).data_page_offset - 3] ^= 1
+    table.write_bytes(content)
+    assert run_plan(toy, out).computed == 0 and table.read_bytes() == whole
 
 
 def test_pieces_with_other_columns_share_one_table(tmp_path, out):

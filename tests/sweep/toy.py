@@ -10,6 +10,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from jaxlasso.engine import memory, threads
+
 
 @dataclass
 class Toy:
@@ -52,6 +54,13 @@ class Toy:
     def values(self):
         """The uninterrupted table's column, by a plain loop."""
         return [value for piece in np.ndindex(self.shape) for value in draws(*piece)]
+
+
+class Limits(Toy):
+    """Each piece reports what it may use."""
+
+    def compute(self, case, repeat, device):
+        return pd.DataFrame({"budget": [memory.budget()], "threads": [threads.thread_count()]})
 
 
 def draws(case, repeat):

@@ -11,6 +11,7 @@ from jaxlasso.core.errors import JaxlassoWarning
 
 if TYPE_CHECKING:
     from jaxlasso.studies.sweep.result import Sweep
+    from jaxlasso.studies.sweep.resuming import OtherVersion
     from jaxlasso.studies.sweep.spec import Spec
 
 
@@ -21,18 +22,31 @@ def sweep(
     client: Any = None,
     workers: int | None = None,
     device: str = "auto",
+    other_version: OtherVersion = "stop",
 ) -> Sweep:
     """Run a nested CV for each combination of the spec's data, models, grids, split schemes and seeds.
 
     `spec` is a TOML file, or a dict with the same keys. Each finished piece is saved in the folder `out`, and
     the same call resumes from there. `client` is a Dask `Client` or a scheduler's address; `workers` starts
     that many on this machine instead. A piece that fails is recorded, and the rest go on.
+
+    `other_version` applies where `out` holds pieces from another version of jaxlasso, whose results differ.
+    "stop" opens a finished sweep as it is, and refuses any other. "recompute" moves those pieces into a folder
+    inside `out` and starts again. "mix" adds the missing pieces, and gives the table a column `version`.
     """
     from jaxlasso.studies.sweep.nested import NestedPlan
     from jaxlasso.studies.sweep.run import run_plan
-    from jaxlasso.studies.sweep.spec import read_spec
+    from jaxlasso.studies.sweep.sources import Unchecked
+    from jaxlasso.studies.sweep.stored import read_spec_for
 
-    result = run_plan(NestedPlan(read_spec(spec)), out, client=client, workers=workers, device=device)
+    parsed = read_spec_for(spec, out, other_version)
+    result = run_plan(
+        NestedPlan(parsed), out, client=client, workers=workers, device=device, other_version=other_version
+    )
+    for source in parsed.sources:
+        if isinstance(source, Unchecked):
+            message = f"The results for '{source.name}' are of the data as it was then. {source.reason}"
+            warnings.warn(message, JaxlassoWarning, stacklevel=2)
     if result.failed:
         warnings.warn(result.describe_failures(), JaxlassoWarning, stacklevel=2)
     if result.unconverged:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from numbers import Real
@@ -20,6 +21,15 @@ def within(place: str) -> Iterator[None]:
         raise InputError(f"{place}: {str(error).removeprefix('--')}") from None
     except InputError as error:
         raise InputError(f"{place}: {error}") from None
+
+
+def with_keys(error: InputError) -> InputError:
+    """The reader names the command's option that settles a doubt. This adds how a spec gives it."""
+    if isinstance(error, OptionError) or not (option := re.search(r"(?<![\w-])--([a-z][a-z-]+)", str(error))):
+        return error
+    return InputError(
+        f'{error} In a spec, an option is a key of the entry, as in {option[1].replace("-", "_")} = "...".'
+    )
 
 
 def keyed(entry: Any, known: Collection[str] | None = None, needs: Iterable[str] = ()) -> dict[str, Any]:

@@ -2,24 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from jaxlasso.io.atomic import replacing
-from jaxlasso.studies.sweep.folder import Folder
+from jaxlasso.studies.sweep.folder import Folder, with_version
 
 _GROUP_ROWS, _GROUP_PIECES = 2**16, 256
 
 
-def gather(folder: Folder, pieces: int) -> None:
-    """Write the table in the order of the pieces' numbers, whatever the order they were computed in."""
+def gather(folder: Folder, pieces: int, versions: Sequence[str]) -> None:
+    """Write the table in the order of the pieces' numbers, whatever the order they were computed in.
+
+    Where there are several `versions`, each row names its own. A piece that names none is of the first.
+    """
     schema = _common_schema(pq.read_schema(folder.piece(number)) for number in range(pieces))
-    with replacing(folder.table) as file, pq.ParquetWriter(file, schema) as writer:
+    with replacing(folder.table) as file, pq.ParquetWriter(file, schema, write_page_checksum=True) as writer:
         group, rows = [], 0
         for number in range(pieces):
-            group.append(_conformed(folder.read(number), schema))
+            piece = folder.read(number)
+            group.append(_conformed(with_version(piece, versions[0]) if len(versions) > 1 else piece, schema))
             rows += len(group[-1])
             if rows >= _GROUP_ROWS or len(group) == _GROUP_PIECES or number == pieces - 1:
                 writer.write_table(pa.concat_tables(group))

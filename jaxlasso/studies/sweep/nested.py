@@ -26,7 +26,7 @@ class NestedPlan:
         self.spec = spec
         self.cases = list(itertools.product(spec.sources, spec.methods, spec.schemes))
         self.shape = len(self.cases), len(spec.seeds)
-        for method in spec.methods:
+        for method in [] if spec.only_opens else spec.methods:
             with within(f"The model '{method.name}'"):
                 _check_usable(method, spec.sources)
 

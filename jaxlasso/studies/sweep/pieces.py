@@ -75,9 +75,13 @@ def failure(plan: Plan, number: int, error: str) -> Outcome:
 def _outcome(plan: Plan, number: int, columns: dict[str, Any], rows: int, error: str | None = None) -> Outcome:
     labels = {name: [value] * rows for name, value in plan.labels(*divmod(number, plan.shape[1])).items()}
     table = pa.table({**labels, **columns, "error": pa.array([error] * rows, pa.string())})
+    return Outcome(number, as_parquet(table), error)
+
+
+def as_parquet(table: pa.Table) -> bytes:
     sink = pa.BufferOutputStream()
     pq.write_table(table, sink, write_page_checksum=True, write_statistics=False, store_schema=False)
-    return Outcome(number, sink.getvalue().to_pybytes(), error)
+    return bytes(sink.getvalue())
 
 
 def _column(values: Any) -> pa.Array:

@@ -20,10 +20,11 @@ class Sweep(display.Printable):
     pieces: how many the sweep has. Of those, `computed` ran in this call and `failed` have an error.
     failures: the labels and the error of the first few that failed. The table's `error` column has all.
     fits, unconverged: the fits behind the table, and those among them that missed their tolerance.
+    versions: the versions of jaxlasso that computed the pieces.
     """
 
-    def __init__(self, table: Path, pieces: int, computed: int, labels: list[str]) -> None:
-        self.table, self.pieces, self.computed = table, pieces, computed
+    def __init__(self, table: Path, pieces: int, computed: int, labels: list[str], versions: list[str]) -> None:
+        self.table, self.pieces, self.computed, self.versions = table, pieces, computed, versions
         self.failures: list[dict[str, Any]] = []
         totals: Counter[str] = Counter()
         with pq.ParquetFile(table) as file:
@@ -43,7 +44,7 @@ class Sweep(display.Printable):
         return pd.read_parquet(self.table)
 
     def to_dict(self) -> dict[str, Any]:
-        return self._export("table rows pieces computed failed failures fits unconverged")
+        return self._export("table rows pieces computed failed failures fits unconverged versions")
 
     def describe_failures(self) -> str:
         lines = [f"{self.failed:,} of {self.pieces:,} pieces failed. Running the sweep again retries them."]
@@ -56,5 +57,5 @@ class Sweep(display.Printable):
         earlier = f", {self.pieces - self.computed:,} of them from an earlier run" * (self.computed < self.pieces)
         return (
             f"{self.pieces - self.failed:,} of {self.pieces:,} pieces are done{earlier}.\n"
-            f"Wrote {self.rows:,} rows from {self.fits:,} fits to {self.table}"
+            f"{self.rows:,} rows from {self.fits:,} fits are in {self.table}"
         )

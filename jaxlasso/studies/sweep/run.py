@@ -6,16 +6,19 @@ import hashlib
 import math
 import os
 import platform
+import warnings
 from collections.abc import Generator, Iterable
 from contextlib import closing
 from importlib.util import find_spec
 from typing import Any
 
-from jaxlasso.core.errors import InputError, check_integer
-from jaxlasso.engine.threads import thread_count
-from jaxlasso.studies.sweep import local
-from jaxlasso.studies.sweep.folder import Folder, opened
+import jaxlasso
+from jaxlasso.core.errors import InputError, JaxlassoWarning, check_integer
+from jaxlasso.selection.display import plain
+from jaxlasso.studies.sweep import local, resuming
+from jaxlasso.studies.sweep.folder import Folder
 from jaxlasso.studies.sweep.gather import gather
+from jaxlasso.studies.sweep.manifest import Manifest
 from jaxlasso.studies.sweep.pieces import Outcome, Plan, check_size, running_order
 from jaxlasso.studies.sweep.progress import reporting
 from jaxlasso.studies.sweep.result import Sweep
@@ -29,11 +32,17 @@ def run_plan(
     workers: int | None = None,
     device: str = "auto",
     overwrite: bool = False,
+    other_version: resuming.OtherVersion = "stop",
 ) -> Sweep:
     total = math.prod(plan.shape)
     check_size(total)
     _check_cluster(client, workers)
-    with opened(out, plan.description, overwrite) as folder:
+    resuming.check_choice(other_version)
+    folder, description = Folder(out), plain(plan.description)
+    if manifest := resuming.finished(folder, description, total, other_version):
+        return _result(plan, folder, manifest, 0)
+    with folder.locked():
+        manifest = resuming.prepare(folder, description, total, other_version, overwrite)
         missing = bytes(not folder.is_done(number) for number in range(total))
         if computed := sum(missing):
             folder.table.unlink(missing_ok=True)  # a table always agrees with the pieces beside it
@@ -44,10 +53,22 @@ def run_plan(
                 closing(_outcomes(plan, numbers, folder, client, workers, device)) as outcomes,
             ):
                 for outcome in outcomes:
-                    folder.write(outcome)
+                    folder.write(outcome, None if manifest.is_ours else jaxlasso.__version__)
                     advance()
-        gather(folder, total)
-        return Sweep(folder.table, total, computed, list(plan.labels(0, 0)))
+        gather(folder, total, manifest.versions)
+        return _result(plan, folder, manifest, computed)
+
+
+def _result(plan: Plan, folder: Folder, manifest: Manifest, computed: int) -> Sweep:
+    if not manifest.is_ours:
+        which = " The table's column 'version' says which." if len(manifest.versions) > 1 else ""
+        warnings.warn(
+            f"The pieces in {folder.path} are from jaxlasso {' and '.join(manifest.versions)}.{which} Results differ "
+            f"between versions; to compute them all with {jaxlasso.__version__}, give {resuming.RECOMPUTE}.",
+            JaxlassoWarning,
+            stacklevel=4,
+        )
+    return Sweep(folder.table, math.prod(plan.shape), computed, list(plan.labels(0, 0)), manifest.versions)
 
 
 def _check_cluster(client: Any, workers: Any) -> None:
@@ -75,7 +96,7 @@ def _outcomes(
     name = f"jaxlasso-{hashlib.sha256(place).hexdigest()[:16]}"
     if workers:
         with started(workers, device) as own:
-            yield from cluster.outcomes(own, name, plan, numbers, device, max(thread_count() // workers, 1))
+            yield from cluster.outcomes(own, name, plan, numbers, device, workers)
     elif isinstance(client, str):
         with connected(client) as own:
             yield from cluster.outcomes(own, name, plan, numbers, device)

@@ -5,7 +5,9 @@ from __future__ import annotations
 import hashlib
 import itertools
 import json
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, fields, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -19,7 +21,7 @@ from jaxlasso.io.recipe import Recipe
 from jaxlasso.selection.features import encode
 from jaxlasso.selection.inputs import check_groups, check_weight
 from jaxlasso.studies.designs import Design, Sample
-from jaxlasso.studies.sweep.entries import keyed, listed, text
+from jaxlasso.studies.sweep.entries import keyed, listed, text, with_keys
 
 _FAMILIES = ("auto", "gaussian", "binomial", "multinomial", "poisson")
 _DESIGN_AXES = ("n", "p", "rho", "noise")
@@ -55,6 +57,7 @@ class Observed:
     name: str
     family: str
     data: Dataset
+    is_plain: bool  # a table of numbers that left the reader nothing to decide, so every version reads it alike
 
     @property
     def has_own_folds(self) -> bool:
@@ -79,6 +82,30 @@ class Observed:
         return self.data
 
     def errors(self, slopes: list[np.ndarray]) -> dict[str, list[Any]]:
+        return {}
+
+
+@dataclass(frozen=True)
+class Unchecked:
+    """Data behind another version's pieces, which this version cannot read as that one did. See `stored`."""
+
+    name: str
+    reason: str
+    description: dict[str, object]
+    family = "auto"
+    has_own_folds = False
+
+    @property
+    def summary(self) -> str:
+        return f"Looking for the stored results of {self.name}"
+
+    def describe(self) -> dict[str, object]:
+        return self.description
+
+    def draw(self, seed: int) -> Dataset:
+        raise InputError(self.reason)
+
+    def errors(self, slopes: list[np.ndarray]) -> dict[str, list[float]]:
         return {}
 
 
@@ -112,23 +139,45 @@ class Simulated:
         }
 
 
-def read_sources(entry: Any, base: Path) -> list[Source]:
+def read_sources(entry: Any, base: Path, only_opens: bool = False) -> list[Source]:
+    """With `only_opens`, data that is refused is kept by name, since only its stored results are wanted."""
     given = keyed(entry)
-    if "file" in given:
-        return _files(given, base)
-    if "design" in given:
+    if "design" in given and "file" not in given:
         return _designs(given)
-    if "X" in given:
-        return [_arrays(given)]
-    raise InputError("give a file, or a design to simulate.")
+    if "file" not in given and "X" not in given:
+        raise InputError("give a file, or a design to simulate.")
+    tables = _files(given, base) if "file" in given else [("data", partial(_arrays, _array_keys(given)))]
+    if (family := given.get("family", "auto")) not in _FAMILIES:
+        raise InputError(f"family must be one of {', '.join(_FAMILIES)}, not {family!r}.")
+    found: list[Source] = []
+    for stem, read in tables:
+        name = text(given.get("name", stem), "name")
+        try:
+            found.append(_observed(name, family, *read()))
+        except InputError as error:
+            if not only_opens:
+                raise with_keys(error) from None
+            found.append(
+                Unchecked(name, f"This version refuses it: {error}", {} if family == "auto" else {"family": family})
+            )
+    return found
 
 
-def _files(entry: dict[str, Any], base: Path) -> list[Source]:
+def _files(entry: dict[str, Any], base: Path) -> list[tuple[str, Callable[[], tuple[Dataset, bool]]]]:
     known = [field.name for group in (Roles, FileOptions) for field in fields(group)]
     given = keyed(entry, ["file", "name", "family", *known], needs=["target"])
     roles, options = _options(Roles, given), _options(FileOptions, given)
     paths = [base / Path(str(file)).expanduser() for file in listed(given["file"])]
-    return [_observed(given, path.stem, read_dataset(path, roles, options)) for path in paths]
+    return [(path.stem, partial(_file, path, roles, options)) for path in paths]
+
+
+def _file(path: Path, roles: Roles, options: FileOptions) -> tuple[Dataset, bool]:
+    """The table, and whether it is plain."""
+    data = read_dataset(path, roles, options)
+    summary = data.summary
+    judged = set(summary.left_out.values()) - {"--drop", "not in --features"}
+    decided = judged or summary.categories or summary.notes or summary.rows_without_target or "sheet" in summary.source
+    return data, not decided and data.groups is None and data.y.dtype != object
 
 
 def _options(group: Any, given: dict[str, Any]) -> Any:
@@ -157,8 +206,11 @@ def _designs(entry: dict[str, Any]) -> list[Source]:
     return found
 
 
-def _arrays(entry: dict[str, Any]) -> Source:
-    given = keyed(entry, ("X", "y", "name", "family", "groups", "weights", "offset"), needs=["y"])
+def _array_keys(entry: dict[str, Any]) -> dict[str, Any]:
+    return keyed(entry, ("X", "y", "name", "family", "groups", "weights", "offset"), needs=["y"])
+
+
+def _arrays(given: dict[str, Any]) -> tuple[Dataset, bool]:
     X = given["X"] if isinstance(given["X"], pd.DataFrame) else pd.DataFrame(encode(given["X"])[0])
     y = np.asarray(given["y"])
     if y.shape != (len(X),) or pd.isna(y).any():
@@ -169,14 +221,12 @@ def _arrays(entry: dict[str, Any]) -> Source:
         weights=None if given.get("weights") is None else check_weight(given["weights"], len(X)),
         offset=None if given.get("offset") is None else np.asarray(given["offset"]),
     )
-    return _observed(given, "data", data)
+    return data, X is not given["X"]
 
 
-def _observed(given: dict[str, Any], name: str, data: Dataset) -> Source:
-    if (asked := given.get("family", "auto")) not in _FAMILIES:
-        raise InputError(f"family must be one of {', '.join(_FAMILIES)}, not {asked!r}.")
+def _observed(name: str, asked: str, data: Dataset, is_plain: bool) -> Source:
     family, y = Recipe(ModelOptions(family=asked)).prepare(data)
-    return Observed(text(given.get("name", name), "name"), family, replace(data, y=y))
+    return Observed(name, family, replace(data, y=y), is_plain)
 
 
 def _as_dataset(X: Any, y: np.ndarray) -> Dataset:

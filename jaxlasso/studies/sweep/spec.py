@@ -46,14 +46,15 @@ class Spec(NamedTuple):
     schemes: list[Scheme]
     seeds: Sequence[int]
     detail: str
+    only_opens: bool = False  # it was read to find another version's results, and need not be able to run
 
 
-def read_spec(spec: str | os.PathLike[str] | Mapping[str, Any] | Spec) -> Spec:
+def read_spec(spec: str | os.PathLike[str] | Mapping[str, Any] | Spec, only_opens: bool = False) -> Spec:
     """Paths in a file are relative to its folder, and those in a dict to the working folder."""
     if isinstance(spec, Spec):
         return spec
     if isinstance(spec, Mapping):
-        return _parse(spec, Path())
+        return _parse(spec, Path(), only_opens)
     if not isinstance(spec, str | os.PathLike):
         raise InputError(f"The spec must be the path of a TOML file or a dict, not {type(spec).__name__}.")
     path = Path(spec).expanduser()
@@ -64,10 +65,10 @@ def read_spec(spec: str | os.PathLike[str] | Mapping[str, Any] | Spec) -> Spec:
     except ValueError as error:
         raise InputError(f"{path} is not a TOML file in UTF-8: {error}.") from None
     with within(path.name):
-        return _parse(content, path.parent)
+        return _parse(content, path.parent, only_opens)
 
 
-def _parse(content: Mapping[str, Any], base: Path) -> Spec:
+def _parse(content: Mapping[str, Any], base: Path, only_opens: bool) -> Spec:
     top = keyed(content, ("data", "models", "splits", "seeds", "detail"), needs=("data", "models"))
     if (detail := top.get("detail", "folds")) not in ("folds", "points"):
         raise InputError(f"detail must be folds or points, not {detail!r}.")
@@ -77,10 +78,10 @@ def _parse(content: Mapping[str, Any], base: Path) -> Spec:
     schemes = _each(top.get("splits", {}), "splits", _schemes)
     check_distinct(schemes, "the split scheme")
     check_size(len(methods) * len(schemes) * len(seeds))
-    sources = _each(top["data"], "data", lambda entry: read_sources(entry, base))
+    sources = _each(top["data"], "data", lambda entry: read_sources(entry, base, only_opens))
     check_distinct((source.name for source in sources), "the data", _NAME_IT)
     check_size(len(sources) * len(methods) * len(schemes) * len(seeds))
-    return Spec(sources, methods, schemes, seeds, detail)
+    return Spec(sources, methods, schemes, seeds, detail, only_opens)
 
 
 def _each(entries: Any, key: str, parse: Callable[[Any], list[T]]) -> list[T]:

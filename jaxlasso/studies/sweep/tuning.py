@@ -12,6 +12,7 @@ from jaxlasso.core.errors import InputError, check_integer
 from jaxlasso.selection.splits import check_seed
 from jaxlasso.studies.replicates import Row
 from jaxlasso.studies.sweep.entries import listed
+from jaxlasso.studies.sweep.resuming import OtherVersion
 from jaxlasso.studies.sweep.run import run_plan
 from jaxlasso.studies.tuning import SELECTORS, WIDTHS, TuningStudy, tuning_rows
 
@@ -57,15 +58,18 @@ def tuning_sweep(
     workers: int | None = None,
     device: str = "auto",
     overwrite: bool = False,
+    other_version: OtherVersion = "stop",
 ) -> TuningStudy:
-    """`tuning_study` in the folder `out`, which resumes and takes Dask workers as `sweep` does.
+    """`tuning_study` in the folder `out`, which resumes, and takes Dask workers and `other_version`, as `sweep` does.
 
     A folder that holds a study with other settings is refused or, with `overwrite`, started afresh.
     """
     if not (widths := sorted({check_integer(width, "p", 1, 10**9) for width in listed(p)})):
         raise InputError("p must hold at least one number of columns.")
     plan = TuningPlan(widths, check_integer(replicates, "replicates", 1, 10**9), check_seed(seed))
-    result = run_plan(plan, out, client=client, workers=workers, device=device, overwrite=overwrite)
+    result = run_plan(
+        plan, out, client=client, workers=workers, device=device, overwrite=overwrite, other_version=other_version
+    )
     if result.failed:
         raise InputError(result.describe_failures())
     table = result.to_frame()

@@ -1,0 +1,41 @@
+"""Reading a spec beside a folder from another version, whose reader may have had other rules.
+
+A folder knows its data only by a digest of the values as they were read. Where this version refuses a table, or may
+read it in another way, that digest cannot be checked, and a finished folder must still open. Nothing is computed from
+such a spec: an unfinished folder stops the sweep, and the options that go on from there read the spec as usual.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import cast
+
+from jaxlasso.studies.sweep.folder import Folder
+from jaxlasso.studies.sweep.resuming import OtherVersion
+from jaxlasso.studies.sweep.sources import Observed, Source, Unchecked
+from jaxlasso.studies.sweep.spec import Spec, read_spec
+
+
+def read_spec_for(
+    spec: str | os.PathLike[str] | Mapping[str, object] | Spec, out: str | os.PathLike[str], other_version: OtherVersion
+) -> Spec:
+    if isinstance(spec, Spec):
+        return spec
+    folder = Folder(out)
+    found = folder.manifest()
+    if found is None or found.is_ours_to_resume or other_version != "stop" or not folder.has_results():
+        return read_spec(spec)
+    parsed = read_spec(spec, only_opens=True)
+    recorded = cast("dict[str, dict[str, object]]", found.plan.get("data", {}))
+    return parsed._replace(sources=[_as_recorded(source, recorded.get(source.name, {})) for source in parsed.sources])
+
+
+def _as_recorded(source: Source, recorded: dict[str, object]) -> Source:
+    if isinstance(source, Unchecked):
+        return replace(source, description=recorded | source.description)
+    if isinstance(source, Observed) and not source.is_plain and source.describe() != recorded:
+        reason = "Its values have changed, or this version reads its labels, identifiers or groups in another way."
+        return Unchecked(source.name, reason, recorded | {"family": source.family})
+    return source
