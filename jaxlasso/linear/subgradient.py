@@ -125,6 +125,9 @@ def descend(shared: Shared, lane: Lane, *, optimizer: Any, metric: Metric | None
     grew &= (optimizer is not None) | (step >= bound)  # under the bound, plain descent only ever oscillates
     unstable = (optimizer is None) & (bound > 0) & (last_step >= bound)
     status = jnp.select([grew | unstable, is_steep(b)], [Status.DIVERGED, Status.UNFINISHED], Status.CONVERGED)
+    # Where lam zeroes every slope, the default step would leave swings around zero that can dwarf y itself.
+    is_null = jnp.isnan(lane.step) & (2 * jnp.abs(rows @ y)[:, None] <= lam)[1:].all(axis=0)
+    b, status = jnp.where(is_null, 0, b), jnp.where(is_null, Status.CONVERGED, status)
     steps = jnp.minimum(steps, shared.max_iter)
     coef, level = b[1:].T, b[0] + level
     loss = None

@@ -34,7 +34,7 @@ class SubgradientLasso(Regressor, linear.Linear):
     """Minimises RSS + lam · Σ|b| on standardised columns by b ← b − step · (2 Zᵀ(Zb − y) + lam · sign b).
 
     It gives no exact zeros and no certificate; `Lasso` gives both. The default grid is seven values of `lam`, from
-    0.3 to 3e-4 of the one that zeroes every coefficient.
+    0.3 to 3e-4 of the one that zeroes every coefficient. From that one up, the default step gives the mean of y.
 
     step: stable only under 1 / (largest eigenvalue of ZᵀZ, ones included). None is 0.9 of each fit's own bound.
     decay: step t is step / (1 + decay · t).

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from sklearn.utils import check_random_state
 
 from jaxlasso.core.data import Lanes
 from jaxlasso.core.grid import Grid
@@ -35,7 +36,7 @@ class _AsPublished(SubgradientLasso):
     """The published run's random starts and stopping rule. Lanes come as each outer fold's inner folds and refit."""
 
     def _starts(self, lanes: Lanes, grid: Grid, features: int) -> np.ndarray:
-        random = np.random.RandomState(self.random_state)
+        random = check_random_state(self.random_state)
         random.permutation(ROWS)
         starts = []
         for _ in range(OUTER):

@@ -112,6 +112,13 @@ def test_short_steps_are_not_convergence(options):
     assert not model.converged_
 
 
+def test_a_lam_that_dwarfs_y_gives_its_mean():
+    X, y = simulate(48, 7)
+    model = jl.SubgradientLasso().fit(X, 1e-6 * y)
+    assert_allclose(model.predict(X), 1e-6 * y.mean())
+    assert model.converged_
+
+
 def test_a_small_step_goes_on_until_the_optimum_is_near():
     X, y = simulate(48, 7)
     model = jl.SubgradientLasso(1e-3 * bound(X), 1e-3, max_iter=10**6).fit(X, 1e4 * y)
