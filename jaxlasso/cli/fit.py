@@ -2,6 +2,7 @@
 
 import json
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -50,6 +51,9 @@ def fit(
     tuning = jaxlasso.tune(model, data.X, y, recipe.axes(model), splits, **recipe.arguments(data, seed, device))
     jaxlasso.save(tuning.model, out, table=data.layout)
     output.show(as_json, tuning, data=data.summary, **both_rules(tuning))
+    for note in getattr(tuning.model, "notes_", ()):
+        if as_json or note not in str(tuning):
+            print(f"\n{note}", file=sys.stderr if as_json else sys.stdout)
     print(f"\nSaved the model to {out}", file=sys.stderr)
 
 
@@ -84,13 +88,16 @@ def predict(
     from jaxlasso.selection.display import plain
 
     start_engine()
-    model, trained_on = load_with_table(model_file)
-    table = read_table(file, reading)
-    rows = match_model(table, model, trained_on or {}, offset, keep or ())
-    print("\n  ".join([f"Read {len(rows.X):,} rows from {file}", *table.notes, *rows.notes]), file=sys.stderr)
+    model, layout = load_with_table(model_file)
+    trained_on = layout or {}
+    # A code such as -999 means in new rows what it meant in training.
+    table = read_table(file, replace(reading, missing=[*reading.missing, *trained_on.get("missing", ())]))
+    rows = match_model(table, model, trained_on, offset, keep or ())
+    said = [f"Read {len(rows.X):,} rows from {file}", *table.notes, *rows.notes, f"The family is {model.family_}."]
+    print("\n  ".join(said), file=sys.stderr)
 
     extra = {} if rows.offset is None else {"offset": rows.offset}
-    found: dict[str, Any] = {"rows": table.rows, "identifiers": rows.identifiers}
+    found: dict[str, Any] = {"family": model.family_, "rows": table.rows, "identifiers": rows.identifiers}
     found["predictions"] = model.predict(rows.X, **extra)
     parts = [{"row": table.rows}, rows.identifiers, {"prediction": found["predictions"]}]
     if hasattr(model, "classes_"):

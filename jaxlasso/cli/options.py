@@ -39,6 +39,7 @@ class Reading(FileOptions):
     missing: Annotated[
         Sequence[str], _file("TEXT", "A value that means missing, besides empty, NA and ?. Repeatable.")
     ] = ()
+    rows: Annotated[str | None, _file("ROWS", "The rows that hold samples, as in 2-49,52-.")] = None
 
 
 def _columns(text: str) -> Any:
@@ -61,7 +62,12 @@ class Features(Roles):
 class Columns(Features):
     unpenalized: Annotated[Sequence[str], _columns("Always keep these in the model, with no penalty.")] = ()
     groups: Annotated[
-        str | None, _column("COLUMN", "Keep rows with one value, such as one patient's, in the same fold.")
+        str | None,
+        _column(
+            "COLUMN",
+            "Keep rows with one value in the same fold. Default: a column such as patient_id, if it repeats; "
+            "none turns that off.",
+        ),
     ] = None
     weights: Annotated[str | None, _column("COLUMN", "Row weights; 2 counts as a repeated row.")] = None
     offset: Annotated[
@@ -84,7 +90,10 @@ class Modelling(ModelOptions):
     ] = "lasso"
     family: Annotated[
         Literal["auto", "gaussian", "binomial", "multinomial", "poisson"],
-        _model(None, "auto takes a text or two-valued target as classes, and any other as gaussian."),
+        _model(
+            None,
+            "auto takes text or two values as classes, asks about 3 to 10 whole numbers, and is otherwise gaussian.",
+        ),
     ] = "auto"
     grid: Annotated[
         Sequence[str],

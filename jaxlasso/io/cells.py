@@ -4,9 +4,11 @@ import csv
 import zipfile
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from datetime import timedelta
 from functools import partial
 from pathlib import Path
 from typing import Any
+from xml.etree.ElementTree import ParseError
 
 import numpy as np
 import pyarrow as pa
@@ -15,6 +17,7 @@ from numpy.typing import NDArray
 
 from jaxlasso.core.errors import InputError, TooLargeError
 from jaxlasso.io.options import FileOptions
+from jaxlasso.io.sheet_xml import merged_downwards, uncomputed_formulas
 
 MAX_BYTES = 2**30
 MAX_CELLS = 50_000_000
@@ -30,6 +33,8 @@ class Cells:
     lengths: NDArray[np.int64]  # cells that each row had in the file, before padding
     stored_as_number: NDArray[np.bool_]
     source: dict[str, str] = field(default_factory=dict)
+    starts_quoted: bool = False  # whether the rows of a text file begin with a quotation mark
+    uncomputed: list[str] = field(default_factory=list)  # the addresses of formulas that have no value
 
     def row(self, i: int) -> list[str]:
         return self.text.slice(i * self.shape[1], self.shape[1]).to_pylist()
@@ -93,6 +98,7 @@ def read_text(path: Path, options: FileOptions) -> Cells:
         ) from None
     names = {mark: name for name, mark in SEPARATOR_NAMES.items()}
     cells.source = {"encoding": encoding, "separator": names.get(separator, separator)}
+    cells.starts_quoted = 2 * sum(line.startswith('"') for line in lines[:quoted]) > len(lines)
     return cells
 
 
@@ -146,21 +152,24 @@ def read_workbook(path: Path, options: FileOptions) -> Cells:
             with zipfile.ZipFile(path) as archive:
                 check_size(path, size=sum(member.file_size for member in archive.infolist()))
         has_merges = path.suffix.lower() != ".ods"
+        is_xlsx = path.suffix.lower() in (".xlsx", ".xlsm")
         with calamine.CalamineWorkbook.from_path(path) as book:
             open_sheet = partial(book.get_sheet_by_name, load_merged_cells=has_merges)
             sheet, others = _choose_sheet(path, book, open_sheet, options.sheet)
             check_size(path, cells=(sheet.total_height + 1) * (sheet.total_width + 1))
             rows = sheet.to_python(skip_empty_area=False)
-            merges = sheet.merged_cell_ranges if has_merges else []
-    except (calamine.CalamineError, zipfile.BadZipFile) as error:
+            merges = sheet.merged_cell_ranges if has_merges else merged_downwards(path, sheet.name)
+        uncomputed = uncomputed_formulas(path, sheet.name) if is_xlsx else []
+    except (calamine.CalamineError, zipfile.BadZipFile, ParseError, KeyError) as error:
         raise InputError(f"{path.name} cannot be read as a workbook: {error}.") from None
     for (top, left), (bottom, _) in merges:
         # A cell merged downwards shows its value beside every one of its rows.
         for row in rows[top + 1 : bottom + 1]:
             row[left : left + 1] = rows[top][left : left + 1]
     cells = cells_from_rows(path, ([spell(value) for value in row] for row in rows))
-    stored = [[type(value) in (int, float) for value in row] for row in rows]
+    stored = [[type(value) in (int, float, timedelta) for value in row] for row in rows]
     cells.stored_as_number = np.array(stored, bool).reshape(cells.shape)
+    cells.uncomputed = uncomputed
     cells.source = {"sheet": sheet.name} | ({"other sheets": ", ".join(others)} if others else {})
     return cells
 
@@ -191,6 +200,8 @@ def spell(value: object) -> str:
     """A stored value as a text file would have it: whole numbers without a point, all digits kept."""
     if isinstance(value, bool | np.bool_):
         return "TRUE" if value else "FALSE"
+    if isinstance(value, timedelta):
+        value = value / timedelta(days=1)  # the number that a workbook stores for a duration
     if isinstance(value, float):
         return repr(float(value)).removesuffix(".0")
     return str(value)

@@ -10,29 +10,20 @@ from numpy.typing import NDArray
 
 from jaxlasso.core.errors import InputError
 from jaxlasso.io.cells import spell
-from jaxlasso.io.kinds import (
-    holds_numbers,
-    label_key,
-    labels_of,
-    looks_like_identifier,
-    numbers_of,
-    why_no_feature,
-)
+from jaxlasso.io.feature_choice import REASONS, Survey, choose_features, find_subjects, named_singly
+from jaxlasso.io.kinds import holds_numbers, labels_of, numbers_of
 from jaxlasso.io.layout import row_list
+from jaxlasso.io.numbers import readings
 from jaxlasso.io.options import FileOptions, Roles
 from jaxlasso.io.selectors import Selector, name_list
 from jaxlasso.io.table import Table, read_table
 from jaxlasso.selection.frame_columns import KEEP
+from jaxlasso.selection.identifiers import LONGEST_EXACT
+from jaxlasso.selection.labels import label_key
+from jaxlasso.selection.subjects import Subjects
 
 Split = tuple[NDArray[np.int64], NDArray[np.int64]]
 _SINGLE_ROLES = ("target", "groups", "weights", "offset", "fold_column")
-_REASONS = {
-    "row number": "row number; --keep uses it",
-    "identifier": "identifier or free text; --keep uses it",
-    "dates": "dates or times",
-    "split marker": "marks a split of the rows; see --test-set and --fold-column",
-    "no name": "no name in the header; --keep uses it",
-}
 
 
 @dataclass
@@ -49,6 +40,7 @@ class Summary:
     missing: dict[str, int]
     rows_without_target: list[int]
     notes: list[str] = field(default_factory=list)
+    family: str | None = None  # known once the model's options have been applied
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
@@ -63,7 +55,7 @@ class Summary:
             lines.append(f"  Categories: {name_list(described, 40)}")
         for reason in dict.fromkeys(self.left_out.values()):
             names = [name for name, why in self.left_out.items() if why == reason]
-            lines.append(f"  Left out: {name_list(names, 40)} ({_REASONS.get(reason, reason)})")
+            lines.append(f"  Left out: {name_list(names, 40)} ({REASONS.get(reason, reason)})")
         if self.missing:
             counts = [f"{name} ({count})" for name, count in self.missing.items()]
             lines.append(f"  Missing values, handled inside each fold: {name_list(counts)}")
@@ -92,23 +84,40 @@ def read_dataset(path: str | os.PathLike[str], roles: Roles, options: FileOption
     table = read_table(path, options)
     select = Selector(table)
     taken = _single_roles(select, roles)
-    categorical = set(select.many(roles.categorical, "--categorical"))
+    categorical = set(select.many(roles.categorical, "--categorical")) | table.declared
     notes = list(table.notes)
 
     y = _target(table, taken["target"], taken["target"] in categorical, notes)
     has_target = ~pd.isna(y)
     if not has_target.any():
         raise InputError(f"The target '{table.names[taken['target']]}' has no values in {table.path.name}.")
-    columns, left_out = _choose_features(table, select, roles, taken, categorical, notes)
+    # The column of fixed folds may be that of the subjects, which the inner folds must then keep together too.
+    busy = {j for role, j in taken.items() if role != "fold_column"}
+    survey = Survey(table, [j for j in range(len(table.names)) if j not in busy], categorical)
+    columns, left_out = choose_features(survey, select, roles, taken)
+    identifiers = [name for name, why in left_out.items() if why in ("identifier", "row number")]
+    text_columns = [j for j in columns if j in survey.labelled]
     without_target = table.rows[~has_target].tolist()
     if without_target:
         table, y = table.take(has_target), y[has_target]
+        survey = Survey(table, survey.free, categorical)
+
+    splits = _splits(table, roles, taken)
+    groups = _complete_labels(table, taken["groups"], "a group") if "groups" in taken else None
+    cleared = named_singly(select, roles) | set(taken.values())
+    if roles.groups is None and (subjects := find_subjects(survey, cleared, y)):
+        _check_splits(subjects, splits or [])
+        groups, taken["groups"] = subjects.labels, select.exact[subjects.column]
+        left_out.pop(subjects.column, None)
+        notes.append(
+            f"'{subjects.column}' names {len(np.unique(groups)):,} subjects that repeat, so the rows of each stay in "
+            "one fold. --groups none splits them."
+        )
 
     labelled = {}
-    for j in columns:
-        if j in categorical or not holds_numbers(table, j):
-            labelled[j], merged = labels_of(table, j, as_typed=j in categorical)
-            notes += _category_notes(table.names[j], labelled[j], merged)
+    for j in text_columns:
+        labelled[j], merged = survey.labelled.get(j) or labels_of(table, j)
+        notes += _merge_notes(table.names[j], merged)
     X = feature_frame(table, {table.names[j]: j for j in columns}, labelled)
     missing = X.isna().sum()
     X.attrs[KEEP] = True  # so that the verbs do not judge these columns again
@@ -128,16 +137,17 @@ def read_dataset(path: str | os.PathLike[str], roles: Roles, options: FileOption
     return Dataset(
         X=X,
         y=y,
-        groups=_complete_labels(table, taken["groups"], "a group") if "groups" in taken else None,
+        groups=groups,
         weights=_weights(table, taken["weights"]) if "weights" in taken else None,
         offset=complete_numbers(table, taken["offset"], "an offset") if "offset" in taken else None,
-        splits=_splits(table, roles, taken),
+        splits=splits,
         unpenalized=[table.names[j] for j in select.many(roles.unpenalized, "--unpenalized")],
         summary=summary,
         layout={
             "target": summary.roles["target"],
             "offset": summary.roles.get("offset"),
-            "identifiers": [name for name, why in left_out.items() if why in ("identifier", "row number")],
+            "identifiers": identifiers,
+            "missing": list(options.missing) if options else [],
             "columns": len(table.names),
             "by_position": not table.has_header,
         },
@@ -158,6 +168,8 @@ def feature_frame(table: Table, columns: dict[str, int], labelled: dict[int, NDA
 
 def _single_roles(select: Selector, roles: Roles) -> dict[str, int]:
     given = {role: getattr(roles, role) for role in _SINGLE_ROLES}
+    if roles.groups is not None and roles.groups.strip().lower() == "none":
+        given["groups"] = None
     if roles.test_set is not None:
         if roles.fold_column is not None:
             raise InputError("--test-set and --fold-column both fix the outer folds; give one of them.")
@@ -179,62 +191,18 @@ def _target(table: Table, j: int, as_labels: bool, notes: list[str]) -> NDArray[
     return labels
 
 
-def _choose_features(
-    table: Table,
-    select: Selector,
-    roles: Roles,
-    taken: dict[str, int],
-    categorical: set[int],
-    notes: list[str],
-) -> tuple[list[int], dict[str, str]]:
-    """The feature columns, and the reason for leaving out each of the others."""
-    wanted = set(select.many(roles.features, "--features") if roles.features else range(len(table.names)))
-    dropped = set(select.many(roles.drop, "--drop"))
-    kept = set(select.many(roles.keep, "--keep")) | set(select.many(roles.unpenalized, "--unpenalized"))
-    for j in sorted(kept & (dropped | set(taken.values())))[:1]:
-        raise InputError(f"Column '{table.names[j]}' cannot be a feature: it is dropped or has another role.")
-    # A column named on its own is asked for; one that a range sweeps up is not.
-    items = [item for text in roles.features for item in (text, *text.split(","))]
-    asked = kept | categorical | {find(item) for item in items for find in (select.by_name, select.by_number)}
-
-    values, target = table.numbers, table.numbers[:, [taken["target"]]]
-    copies = ((values == target) | (np.isnan(values) & np.isnan(target))).all(axis=0) & ~table.word.any(axis=0)
-    # Most columns of a wide table are plain measurements, which need no second look.
-    plain = ((values != np.round(values)) & ~np.isnan(values)).any(axis=0) & ~table.word.any(axis=0)
-    columns, left_out = [], {}
-    for j, name in enumerate(table.names):
-        if j in taken.values():
-            continue
-        if j in dropped or (j not in wanted and j not in kept):
-            reason = "--drop" if j in dropped else "not in --features"
-        elif j in asked or (plain[j] and not table.unnamed[j]):
-            reason = None
-        else:
-            reason = why_no_feature(table, j, holds_numbers(table, j))
-        if not reason and copies[j] and j not in asked:
-            reason = "copy of the target"
-        if reason:
-            left_out[name] = reason
-            continue
-        columns.append(j)
-        if not plain[j] and j not in asked and looks_like_identifier(table, j):
-            notes.append(f"'{name}' has whole numbers that never repeat. If it is an identifier, --drop it.")
-    if not columns:
-        reasons = [f"{name} ({_REASONS.get(reason, reason)})" for name, reason in left_out.items()]
-        detail = f"Left out: {name_list(reasons)}." if reasons else "If it has more columns, see --separator."
-        raise InputError(f"{table.path.name} has no column to use as a feature. {detail}")
-    return columns, left_out
-
-
 def _merge_notes(name: str, merged: dict[str, str]) -> list[str]:
     pairs = [f"'{label}' as '{usual}'" for label, usual in merged.items()]
     return [f"In '{name}', read {name_list(pairs, 5)}; --categorical keeps labels as typed."] if merged else []
 
 
-def _category_notes(name: str, labels: NDArray[np.object_], merged: dict[str, str]) -> list[str]:
-    levels = len(set(labels) - {None})
-    many = f"'{name}' has {levels} labels. If they name subjects or batches, give it as --groups."
-    return _merge_notes(name, merged) + [many] * (levels > max(10, len(labels) // 10))
+def _check_splits(subjects: Subjects, splits: list[Split]) -> None:
+    for train, test in splits:
+        if len(shared := np.intersect1d(subjects.labels[train], subjects.labels[test])):
+            raise InputError(
+                f"The fixed split has subject {spell(shared[0])} of '{subjects.column}' on both sides, which makes "
+                "the scores too good for new subjects. To predict new rows of known subjects, give --groups none."
+            )
 
 
 def _require(table: Table, j: int, bad: NDArray[np.bool_], need: str) -> None:
@@ -257,7 +225,8 @@ def _weights(table: Table, j: int) -> NDArray[np.float64]:
 def _complete_labels(table: Table, j: int, need: str) -> NDArray[Any]:
     labels, _ = labels_of(table, j)
     _require(table, j, pd.isna(labels), need)
-    return labels.astype(str) if table.word[:, j].any() else table.numbers[:, j]
+    is_text = table.word[:, j].any() or (abs(table.numbers[:, j]) > LONGEST_EXACT).any()
+    return labels.astype(str) if is_text else table.numbers[:, j]
 
 
 def _splits(table: Table, roles: Roles, taken: dict[str, int]) -> list[Split] | None:
@@ -270,10 +239,11 @@ def _splits(table: Table, roles: Roles, taken: dict[str, int]) -> list[Split] | 
         j, value = taken["test_set"], roles.test_set.rpartition("=")[2].strip()
         spelt = ["" if label is None else label for label in labels_of(table, j)[0]]
         tests = [np.array([label_key(label) == label_key(value) for label in spelt])]
+        tests[0] |= table.numbers[:, j] == readings(value)[0]
         if tests[0].all() or not tests[0].any():
             raise InputError(
                 f"--test-set: '{value}' must mark some rows of '{table.names[j]}' and not all. "
-                f"Its values are {name_list(sorted({spell(label) for label in spelt}))}."
+                f"Its values are {name_list(sorted(set(spelt)))}."
             )
     else:
         return None

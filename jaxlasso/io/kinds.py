@@ -1,4 +1,4 @@
-"""What a column holds: numbers, categories, or something that is no feature."""
+"""What a file's column holds: numbers, categories, or something that is no feature."""
 
 import re
 from collections import Counter
@@ -8,11 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jaxlasso.core.errors import InputError
-from jaxlasso.io.cells import spell
-from jaxlasso.io.layout import tidy
-from jaxlasso.io.numbers import MISSING_AMONG_NUMBERS
-from jaxlasso.io.selectors import loosely
 from jaxlasso.io.table import Table
+from jaxlasso.selection import identifiers
+from jaxlasso.selection.labels import MISSING_AMONG_NUMBERS, is_past_a_limit, loosely, other_spellings, tidy
 
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DATE = re.compile(
@@ -21,9 +19,6 @@ _DATE = re.compile(
     r"([ T]\d\d?:\d\d.*)?|\d\d?:\d\d(:\d\d(\.\d+)?)?( [ap]m)?",
     re.I,
 )
-_MEASUREMENT = re.compile(r"[<>≤≥~]? ?-?\d+([.,]\d+)?( ?[^\d\s]{1,8})?")
-_GENOTYPE = re.compile(r"((\w)/?\2)+")
-_ID_NAME = re.compile(r"(.*[\W_])?(id|no|nr|num|number|index|row|subject|patient|sample)\W*", re.I)
 _DATE_NAME = re.compile(r"\b(date|datum|fecha|dob)\b")
 _SPLIT_NAMES = {"train", "test", "is train", "is test", "training", "train test", "holdout", "split", "fold"}
 _SPLIT_LABELS = {"train", "training", "test", "testing", "val", "valid", "validation", "holdout"}
@@ -31,20 +26,9 @@ _SPLIT_LABELS = {"train", "training", "test", "testing", "val", "valid", "valida
 
 def holds_numbers(table: Table, j: int) -> bool:
     """Whether a column is meant as numbers, so that any word in it is a mistake and not a category."""
-    if not table.word[:, j].any():
-        return True
-    numbers = table.numbers[:, j][~np.isnan(table.numbers[:, j])]
-    words = [word for word in table.text(j)[table.word[:, j]] if word.lower() not in MISSING_AMONG_NUMBERS]
-    if len(numbers) >= max(1, len(words)) or len(set(numbers)) > max(5, len(set(words))):
-        return True
-    # Values such as "12.5 mg" or "<0.1" would otherwise become one category each.
-    distinct = set(words)
-    return (
-        len(distinct) > 10
-        and all(_MEASUREMENT.fullmatch(word) for word in distinct)
-        and len({re.sub(r"[\d.,-]", "", word) for word in distinct}) <= 2
-        and any(re.search(r"[ <>.,]", word) for word in distinct)
-    )
+    values, word = table.numbers[:, j], table.word[:, j]
+    words = table.text(j)[word] if word.any() else ()
+    return identifiers.holds_numbers(table.names[j], values[~np.isnan(values)], words)
 
 
 def numbers_of(table: Table, columns: Sequence[int], advice: str = "") -> NDArray[np.float64]:
@@ -59,6 +43,11 @@ def numbers_of(table: Table, columns: Sequence[int], advice: str = "") -> NDArra
                     f"{table.cell(i, j)}, which reads differently with a decimal point and a decimal comma. "
                     "Say which the file uses: --decimal point or --decimal comma."
                 )
+            if is_past_a_limit(text[i]):
+                raise InputError(
+                    f"{table.cell(i, j)}, which is a limit and not a number. Replace such values by numbers, such "
+                    f"as half of a lower limit. --missing would treat them as unknown instead.{advice}"
+                )
             if text[i].lower() not in MISSING_AMONG_NUMBERS:
                 raise InputError(
                     f"{table.cell(i, j)}, which is not a finite number. Correct it, or count it as missing "
@@ -67,74 +56,34 @@ def numbers_of(table: Table, columns: Sequence[int], advice: str = "") -> NDArra
     return values
 
 
-def label_key(label: str) -> str:
-    """Labels with one key are one category. Yes and 'yes.' are; the genotypes AA, Aa and aa are not."""
-    key = loosely(label).rstrip(".") or label
-    return label if _GENOTYPE.fullmatch(key) else key
-
-
 def labels_of(table: Table, j: int, as_typed: bool = False) -> tuple[NDArray[np.object_], dict[str, str]]:
     """A column's labels, with None for missing values; and the spellings that were merged into another."""
     labels = np.full(len(table.rows), None, object)
-    word, number = table.word[:, j], ~np.isnan(table.numbers[:, j])
-    labels[word] = [tidy(text) for text in table.text(j)[word]]
-    labels[number] = [spell(value) for value in table.numbers[number, j]]
-    commonest: dict[str, str] = {}
-    merged = {}
-    for label, _ in Counter(() if as_typed else labels[word]).most_common():
-        if (usual := commonest.setdefault(label_key(label), label)) != label:
-            merged[label] = usual
+    present = table.word[:, j] | ~np.isnan(table.numbers[:, j])
+    labels[present] = [tidy(text) for text in table.text(j)[present]]
+    merged = {} if as_typed else other_spellings(Counter(labels[present]))
     if merged:
-        labels[word] = [merged.get(label, label) for label in labels[word]]
+        labels[present] = [merged.get(label, label) for label in labels[present]]
     return labels, merged
 
 
-def why_no_feature(table: Table, j: int, is_numeric: bool) -> str | None:
-    """The reason to leave a column out unless it is asked for, or None."""
-    present = table.word[:, j] | ~np.isnan(table.numbers[:, j])
-    if not present.any():
-        return "empty"
-    name = table.names[j]
-    if is_numeric:
-        values = table.numbers[:, j]
-        if _is_row_number(values, name):
-            return "row number"
-        if _DATE_NAME.search(loosely(name)) and (abs(values[present] - 40_000) < 25_000).all():
+def why_no_measurement(table: Table, j: int, labels: NDArray[np.object_] | None) -> str | None:
+    """Whether a column is empty, holds dates or marks a split. `labels` are None for a column of numbers."""
+    name = loosely(table.names[j])
+    if labels is None:
+        values = table.numbers[:, j][~np.isnan(table.numbers[:, j])]
+        if not len(values) and not table.word[:, j].any():
+            return "empty"
+        if _DATE_NAME.search(name) and (abs(values - 40_000) < 25_000).all():
             return "dates"  # a spreadsheet's day numbers, 1941 to 2077
-        distinct = {spell(value) for value in values[present]} if loosely(name) in _SPLIT_NAMES else set()
+        distinct = {str(value) for value in values} if name in _SPLIT_NAMES else set()
     else:
-        distinct = set(table.text(j)[present])
+        distinct = set(labels) - {None}
+        if not distinct:
+            return "empty"
         if 2 * sum(bool(_DATE.fullmatch(text)) for text in distinct) > len(distinct):
             return "dates"
-        if len(distinct) == present.sum() > 1 or len(distinct) > max(10, 0.75 * present.sum()):
-            return "identifier"
-    by_name = loosely(name) in _SPLIT_NAMES and len(distinct) <= (20 if loosely(name) == "fold" else 2)
+    by_name = name in _SPLIT_NAMES and len(distinct) <= (20 if name == "fold" else 2)
     if by_name or (len(distinct) > 1 and {text.lower() for text in distinct} <= _SPLIT_LABELS):
         return "split marker"
-    return "no name" if table.unnamed[j] else None
-
-
-def _distinct_integers(values: NDArray[np.float64]) -> bool:
-    """A few cells may be missing or repeated, as they are after rows have been added or copied."""
-    present = values[~np.isnan(values)]
-    return len(set(present)) >= max(5, 0.95 * len(values)) and bool((present == np.round(present)).all())
-
-
-def _is_row_number(values: NDArray[np.float64], name: str) -> bool:
-    """A count of the rows: in any order, or in order with some rows deleted since."""
-    if not _distinct_integers(values):
-        return False
-    values = values[~np.isnan(values)]
-    steps, span, count = np.diff(values), np.ptp(values) + 1, len(set(values))
-    ordered, from_start = (steps >= 0).all() or (steps <= 0).all(), values.min() in (0, 1)
-    if span == count:
-        return bool(ordered or from_start or count >= 10)
-    dense = span <= 1.5 * count and (from_start or count >= 20)
-    return bool(ordered and (dense or _ID_NAME.fullmatch(name)))
-
-
-def looks_like_identifier(table: Table, j: int) -> bool:
-    """Whole numbers that never repeat, in a column with a telling name or at the table's edge."""
-    values = table.numbers[:, j]
-    telling = _ID_NAME.fullmatch(table.names[j]) or table.names[j].endswith(("ID", "Id"))
-    return bool(telling or (j == 0 and len(values) >= 20)) and _distinct_integers(values)
+    return None

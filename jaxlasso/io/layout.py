@@ -1,7 +1,6 @@
 """Where the table lies among a file's cells: titles, header rows, data rows, totals and footnotes."""
 
 import re
-import unicodedata
 from collections import Counter
 from dataclasses import dataclass
 
@@ -10,11 +9,11 @@ from numpy.typing import NDArray
 
 from jaxlasso.core.errors import InputError
 from jaxlasso.io.cells import Cells
-from jaxlasso.io.numbers import MISSING_AMONG_NUMBERS, Parsed
+from jaxlasso.io.footers import split_footer
+from jaxlasso.io.numbers import Parsed
+from jaxlasso.io.options import FileOptions
+from jaxlasso.selection.labels import MISSING_AMONG_NUMBERS, tidy
 
-_SUMMARY_LABEL = re.compile(
-    r"((grand|sub) ?)?(totals?|totale|sum|summe|gesamt|mean|average|avg|median|sd|std|stdev|sem)\W*", re.I
-)
 _TOP = 100  # the header is looked for among this many filled rows
 
 
@@ -26,34 +25,34 @@ class Layout:
     notes: list[str]
 
 
-def tidy(text: str) -> str:
-    """One spelling for text that looks the same: composed accents, single spaces, no control codes."""
-    if text.isascii() and text.isprintable() and "  " not in text:
-        return text
-    return " ".join(re.sub(r"\x1b\[[\d;]*m|[\0-\x08\x0e-\x1f]", "", unicodedata.normalize("NFC", text)).split())
-
-
-def find_layout(cells: Cells, parsed: Parsed, header: str | None) -> Layout:
-    filled = np.flatnonzero(~parsed.empty.all(axis=1))
+def find_layout(cells: Cells, parsed: Parsed, options: FileOptions) -> Layout:
+    filled = everything = np.flatnonzero(~parsed.empty.all(axis=1))
     if not len(filled):
         raise InputError("the file is empty.")
+    if options.rows is not None:
+        given = given_rows(options.rows, filled)
+        filled = filled[filled <= given[-1]]
     is_number = ~np.isnan(parsed.numbers)
     body = filled[len(filled) // 2 :]
     numeric = is_number[body].sum(axis=0) >= np.maximum(1, parsed.word[body].sum(axis=0))
 
-    if header is None:
+    if options.header is None:
         name_row, extra, start = _detect_header(cells, parsed, filled[:_TOP], body, numeric)
     else:
-        name_row, extra, start = _given_header(header, parsed)
+        name_row, extra, start = _given_header(options.header, parsed)
     rows = filled[filled >= start]
-    rows, footer = _split_footer(cells, parsed, rows, numeric)
+    if options.rows is None:
+        rows, footer = split_footer(cells, parsed, rows, numeric)
+    else:
+        rows = np.intersect1d(rows, given)
+        footer = np.setdiff1d(everything[everything >= start], rows).tolist()
     if not len(rows):
         raise InputError("there are no rows of data below the header.")
 
     width = Counter(cells.lengths[rows].tolist()).most_common(1)[0][0]
     names = [""] * cells.shape[1]
     if name_row is not None:
-        names = _names(cells, name_row, extra, _has_row_names(cells, parsed, name_row, rows, width))
+        names = _names(cells, name_row, extra, _has_row_names(cells, parsed, name_row, rows, width, options.decimal))
     _check_widths(cells, parsed, rows, width, names)
     header_rows = sorted(extra if name_row is None else [name_row, *extra])
     skipped = [i for i in filled[filled < start] if i not in header_rows]
@@ -63,7 +62,8 @@ def find_layout(cells: Cells, parsed: Parsed, header: str | None) -> Layout:
     if skipped:
         notes.append(f"Skipped {row_list(skipped)}, above the table.")
     if footer:
-        notes.append(f"Skipped {row_list(footer)}: totals or notes below the table.")
+        why = "totals or notes below the table" if options.rows is None else "not in --rows"
+        notes.append(f"Skipped {row_list(footer)}: {why}.")
     return Layout(rows, names, name_row is not None, notes)
 
 
@@ -71,6 +71,19 @@ def row_list(indices: list[int], most: int = 8) -> str:
     numbers = [str(i + 1) for i in indices[:most]]
     more = f" and {len(indices) - most:,} more" if len(indices) > most else ""
     return f"row{'s' * (len(indices) > 1)} {', '.join(numbers)}{more}"
+
+
+def given_rows(text: str, filled: NDArray[np.int64]) -> NDArray[np.int64]:
+    """Those of the `filled` rows, which count from 0, that --rows names."""
+    chosen = np.zeros(len(filled), bool)
+    for item in text.split(","):
+        if not (match := re.fullmatch(r"\s*([1-9]\d{0,8})\s*(-\s*([1-9]\d{0,8})?\s*)?", item)):
+            raise InputError(f"--rows takes row numbers and ranges, such as 2-49,52-; not '{text}'.")
+        last = int(match[3] or filled[-1] + 1) if match[2] else int(match[1])
+        if not (named := (filled + 1 >= int(match[1])) & (filled < last)).any():
+            raise InputError(f"--rows {item.strip()} names no row with data; the last is {filled[-1] + 1}.")
+        chosen |= named
+    return filled[chosen]
 
 
 def _given_header(header: str, parsed: Parsed) -> tuple[int | None, list[int], int]:
@@ -145,56 +158,51 @@ def _is_numeric_header(cells: Cells, parsed: Parsed, top: NDArray[np.int64], num
         )
     if any(ordered(row) for row in top[1:4]) and ordered(top[0]) >= 8:
         return False
-    return ordered(top[0]) >= 8 or (len(first) >= 3 and np.array_equal(first, np.arange(len(first))))
-
-
-def _split_footer(
-    cells: Cells, parsed: Parsed, rows: NDArray[np.int64], numeric: NDArray[np.bool_]
-) -> tuple[NDArray[np.int64], list[int]]:
-    """Take totals, averages and footnotes off the end."""
-    end, probed = len(rows), np.flatnonzero(numeric)[:50]
-    used = (~parsed.empty[rows[: len(rows) // 2 + 1]]).any(axis=0).sum()
-    while end > 1:
-        row, text = rows[end - 1], cells.row(rows[end - 1])
-        words = np.flatnonzero(parsed.word[row])
-        values = parsed.numbers[row, probed]
-        note = len(words) == 1 == (~parsed.empty[row]).sum() and (used > 2 or cells.lengths[row] == 1 < used)
-        labelled = any(
-            _SUMMARY_LABEL.fullmatch(text[j]) and _labels_a_summary(cells, parsed, rows[: end - 1], row, j)
-            for j in words[:2]
+    if ordered(top[0]) >= 8 or (len(first) >= 3 and np.array_equal(first, np.arange(len(first)))):
+        return True
+    # Numbers of genes or probes, in no order, above columns that hold no other whole number.
+    fractional = (np.modf(parsed.numbers[top[1:]])[0] != 0).all(axis=0) & ~np.isnan(parsed.numbers[top[0]])
+    if len(top) > 5 and fractional.sum() >= 3 and not np.modf(first)[0].any() and len(set(first)) == len(first):
+        raise InputError(
+            f"row {top[0] + 1} holds whole numbers above columns of fractions, so it may be the header or the first "
+            f"row of data. Say which with --header {top[0] + 1} or --header none."
         )
-        sums = np.nansum(parsed.numbers[np.ix_(rows[: end - 1], probed)], axis=0)
-        given = ~np.isnan(values)
-        summed = end > 4 and (values[given] != 0).sum() > 1 and np.allclose(values[given], sums[given], 1e-6, 0)
-        if not (note or labelled or summed):
-            break
-        end -= 1
-    return rows[:end], rows[end:].tolist()
+    return False
 
 
-def _labels_a_summary(cells: Cells, parsed: Parsed, above: NDArray[np.int64], row: int, column: int) -> bool:
-    """False for a level that only sounds like a summary, such as 'Average' among ratings."""
-    label = cells.row(row)[column]
-    others = cells.take(above, column)
-    if label.lower() == "average" and len(set(others[parsed.word[above, column]])) < parsed.word[above, column].sum():
-        values = np.ma.masked_invalid(parsed.numbers[above])
-        return not (abs(parsed.numbers[row] - values.mean(axis=0)) > 0.2 * values.std(axis=0)).filled(False).any()
-    return label not in others
-
-
-def _has_row_names(cells: Cells, parsed: Parsed, name_row: int, rows: NDArray[np.int64], width: int) -> bool:
+def _has_row_names(
+    cells: Cells, parsed: Parsed, name_row: int, rows: NDArray[np.int64], width: int, decimal: str | None
+) -> bool:
     """R gives row names no header cell. Any other short header leaves the names in doubt."""
     length = cells.lengths[name_row]
     if parsed.empty[rows, length:width].all():
         return False
-    labelled = parsed.word[rows, 0].all() or cells.source.get("separator") != "comma"
-    distinct = len(set(cells.take(rows, 0))) == len(rows)
+    mismatch = f"the header has {length} cells and the rows below it {width}."
+    if length != width - 1 or len(set(cells.take(rows, 0))) < len(rows):
+        raise InputError(
+            f"{mismatch} Do values hold the separator, as decimal commas would? See --separator and --header."
+        )
+    if cells.source.get("separator") != "comma" or cells.starts_quoted or decimal in ("point", "."):
+        return True
     counted = len(rows) > 3 and np.array_equal(parsed.numbers[rows, 0], np.arange(len(rows)) + 1)
-    if length == width - 1 and distinct and (labelled or counted):
+    if parsed.word[rows, 0].all() or counted or not _may_split_a_number(cells, parsed, rows):
         return True
     raise InputError(
-        f"the header has {length} cells and the rows below it {width}. Do values hold the separator, as "
-        "decimal commas would? See --separator and --header."
+        f"{mismatch} Either the first cells name the rows, as R writes them, or a comma splits a number in each row. "
+        "Give --decimal point if they are names; otherwise save the file with another separator."
+    )
+
+
+def _may_split_a_number(cells: Cells, parsed: Parsed, rows: NDArray[np.int64]) -> bool:
+    """Whether two neighbouring cells of each row could be one number, with a comma before decimals or thousands."""
+    numbers = parsed.numbers[rows]
+    whole = np.modf(numbers)[0] == 0
+    if not (np.isfinite(numbers) & ~whole).any():
+        return True  # no decimal point shows that commas are not decimal
+    leading = (whole & (numbers != 0) & (abs(numbers) < 1000)).all(axis=0)[:-1]
+    return any(
+        all(re.fullmatch(r"\d{3}(\.\d+)?", text) for text in cells.take(rows, j + 1))
+        for j in np.flatnonzero(leading).tolist()
     )
 
 

@@ -1,6 +1,5 @@
 """Rows to predict, read into the columns that a model was fitted on."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,9 +8,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from jaxlasso.core.errors import InputError, JaxlassoWarning
+from jaxlasso.core.errors import InputError
+from jaxlasso.io.cells import spell
 from jaxlasso.io.dataset import complete_numbers, feature_frame
-from jaxlasso.io.kinds import label_key, labels_of
+from jaxlasso.io.kinds import labels_of
 from jaxlasso.io.selectors import Selector, name_list
 from jaxlasso.io.table import Table
 
@@ -31,7 +31,11 @@ def match_model(
     select = Selector(table)
     fitted = getattr(model, "model_", model)
     columns = _find_columns(table, select, fitted, trained_on)
-    labelled = {columns[name]: _known_labels(table, columns[name], levels) for name, levels in fitted.levels_.items()}
+    # A model without shares dates from when a code such as 042 was stored as the number that it spells.
+    as_typed = hasattr(fitted, "level_shares_")
+    labelled = {
+        j: _labels(table, j, fitted.levels_[name], as_typed) for name, j in columns.items() if name in fitted.levels_
+    }
     offsets = None
     if fitted.uses_offset_:
         if (name := offset or trained_on.get("offset")) is None:
@@ -60,7 +64,7 @@ def _find_columns(table: Table, select: Selector, model: Any, trained_on: dict[s
                 f"in order{either}. It has {width} columns."
             )
         return {name: j for j, name in enumerate(names or table.names)}
-    found = {name: select.by_name(name) for name in names}
+    found = {name: select.by_name(name) for name in names if model.levels_.get(name) != []}  # but for identifiers
     # A loose match must not lend one column to two names, such as CD4 and cd4.
     exact = {j for name, j in found.items() if j is not None and table.names[j] == name}
     absent = [name for name, j in found.items() if j is None or (j in exact and table.names[j] != name)]
@@ -72,14 +76,10 @@ def _find_columns(table: Table, select: Selector, model: Any, trained_on: dict[s
     return {name: j for name, j in found.items() if j is not None}
 
 
-def _known_labels(table: Table, j: int, levels: list[str]) -> NDArray[np.object_]:
-    """Labels in the model's spelling. One that it never saw belongs to none of its levels."""
+def _labels(table: Table, j: int, levels: list[str], as_typed: bool) -> NDArray[np.object_]:
+    """The model itself matches these to its `levels`, and warns of those that it never saw."""
     labels, _ = labels_of(table, j, as_typed=True)
-    by_key = {label_key(level): level for level in levels}
-    spelling = {
-        label: label if label in levels else by_key.get(label_key(label), label) for label in set(labels) - {None}
-    }
-    if unseen := sorted(set(spelling.values()) - set(levels)):
-        message = f"The model never saw {name_list(unseen, 5)} in '{table.names[j]}', and counts that as no level."
-        warnings.warn(message, JaxlassoWarning, stacklevel=2)
-    return np.array([spelling.get(label) for label in labels], object)
+    if not as_typed:
+        respelt = ~np.isnan(table.numbers[:, j]) & [label not in levels for label in labels]
+        labels[respelt] = [spell(value) for value in table.numbers[respelt, j]]
+    return labels

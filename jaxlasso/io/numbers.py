@@ -10,11 +10,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from jaxlasso.core.errors import InputError
-
-MISSING = ("NA", "N/A", "n/a", "NaN", "nan", "<NA>", "?", "NULL", "null")
-SPREADSHEET_ERRORS = ("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!")
-# Among numbers these mean "missing"; among labels they may be labels, as in +/- or None/Mild/Severe.
-MISSING_AMONG_NUMBERS = frozenset({"-", "--", "–", "—", ".", "na", "n.a.", "n/a", "nan", "none", "missing"})
+from jaxlasso.selection.labels import MISSING
 
 _FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
 _TO_ASCII = _FULL_WIDTH | str.maketrans("−–’\u00a0\u2009\u202f", "--'   ")
@@ -76,7 +72,7 @@ def parse(
     plain, point = _plain_numbers(text)
     empty, marked = np.zeros((2, len(text)), bool)
     unsure = np.arange(len(text)) if missing else np.flatnonzero(~plain)  # a user's code may be a number
-    others, codes = text.take(unsure), pa.array([*MISSING, *SPREADSHEET_ERRORS, *missing], text.type)
+    others, codes = text.take(unsure), pa.array([*MISSING, *missing], text.type)
     empty[unsure], marked[unsure] = _mask(pc.equal(others, "")), _mask(pc.is_in(others, codes))
     plain[marked], point[marked] = False, np.nan
 

@@ -14,6 +14,7 @@ class FileOptions:
     decimal: str | None = None
     encoding: str | None = None
     missing: Sequence[str] = ()
+    rows: str | None = None
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ class Roles:
     keep: Sequence[str] = ()
     categorical: Sequence[str] = ()
     unpenalized: Sequence[str] = ()
-    groups: str | None = None
+    groups: str | None = None  # a column; "none"; or None to look for a column of subjects
     weights: str | None = None
     offset: str | None = None
     fold_column: str | None = None

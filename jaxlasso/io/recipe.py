@@ -11,6 +11,8 @@ from jaxlasso.io import values
 from jaxlasso.io.options import ModelOptions
 
 if TYPE_CHECKING:
+    import numpy as np
+
     from jaxlasso.io.dataset import Dataset
 
 # For each --model, its class for a number, for classes and for a count.
@@ -26,6 +28,8 @@ MODELS = {
     "lasso-boost": ("LassoBoost", "LassoBoostClassifier", None),
 }
 _L1_RATIO = {"lasso": 1.0, "elastic-net": 0.5, "ridge": 0.0}
+_MOST_CODES = 10  # whole numbers with no more values than this are as often classes or a scale as a quantity
+_MISSING_CODES = (-9, -99, -999, -9999)
 _COLUMN = {"gaussian": 0, "binomial": 1, "multinomial": 1, "poisson": 2}
 
 
@@ -35,6 +39,21 @@ def model_name(text: str, option: str) -> str:
         if re.sub(r"[\W_]", "", text.lower()) in (name.replace("-", ""), classes[0].lower()):
             return name
     raise values.OptionError(option, f"'{text}' is not one of {', '.join(MODELS)}.")
+
+
+def _refuse_codes(target: str, values: np.ndarray) -> None:
+    """Stop if the sorted distinct `values` of a target may be codes, for classes or for a missing value."""
+    if len(values) <= _MOST_CODES and not (values % 1).any():
+        raise InputError(
+            f"The target '{target}' holds only the whole numbers {', '.join(f'{value:.0f}' for value in values)}, "
+            "which may be codes. Give --family multinomial for classes, gaussian for a number or poisson for a "
+            "count. If one of them marks a missing value, name it in --missing."
+        )
+    if values[0] in _MISSING_CODES and values[1] >= 0:
+        raise InputError(
+            f"The only negative value of the target '{target}' is {values[0]:g}. Give --missing={values[0]:g} if it "
+            "marks a missing value, or --family gaussian if it is a measurement."
+        )
 
 
 class Recipe:
@@ -51,7 +70,7 @@ class Recipe:
             raise values.OptionError("--grid", f"{both.pop()} is also fixed by another option.")
 
     def prepare(self, data: Dataset) -> tuple[str, Any]:
-        """The family and the response. The summary gains a note where the target is taken as classes."""
+        """The family and the response. The summary gains the family, and a note on it."""
         import numpy as np
 
         family, y, target = self.options.family, data.y, data.summary.roles["target"]
@@ -64,8 +83,14 @@ class Recipe:
             raise InputError(
                 f"--family poisson needs counts, but '{target}' is negative in row {data.X.index[y < 0][0]}."
             )
-        if family in ("gaussian", "poisson") or (family == "auto" and not is_text and len(classes) > 2):
-            return family.replace("auto", "gaussian"), y
+        if family == "auto" and not is_text and len(classes) > 2:
+            _refuse_codes(target, classes)
+            family = "gaussian"
+        if family in ("gaussian", "poisson"):
+            kind = "a number" if family == "gaussian" else "a count"
+            data.summary.family = family
+            data.summary.notes.append(f"The target is {kind}, so the family is {family}.")
+            return family, y
         if len(classes) > (2 if family == "binomial" else max(2, len(y) // 2)):
             raise InputError(f"The target '{target}' has {len(classes)} distinct values: too many to be classes.")
         if not is_text and (y == y.astype(int)).all():
@@ -73,7 +98,10 @@ class Recipe:
         family = "binomial" if len(classes) == 2 else "multinomial"
         counts = ", ".join(f"{label} ({(y == label).sum()})" for label in classes[:12])
         hint = " --family gaussian takes it as a number." * (self.options.family == "auto" and not is_text)
+        data.summary.family = family
         data.summary.notes.append(f"The target has {len(classes)} classes, so the family is {family}: {counts}.{hint}")
+        if family == "binomial":
+            data.summary.notes.append(f"The model gives the log-odds of {classes[1]} against {classes[0]}.")
         return family, y
 
     def estimator(self, data: Dataset, family: str, seed: int = 0, rival: str | None = None) -> Any:

@@ -3,19 +3,12 @@
 import difflib
 import fnmatch
 import re
-import unicodedata
 from collections.abc import Sequence
 from functools import cached_property
 
 from jaxlasso.core.errors import InputError
 from jaxlasso.io.table import Table
-
-_JOINER = re.compile(r"_|\b-\b")
-
-
-def loosely(name: str) -> str:
-    """What is left of a name when letter case, spacing and character width are set aside."""
-    return " ".join(_JOINER.sub(" ", unicodedata.normalize("NFKC", name).casefold()).split())
+from jaxlasso.selection.labels import loosely
 
 
 def name_list(names: Sequence[str], most: int = 12) -> str:

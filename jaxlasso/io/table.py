@@ -12,9 +12,11 @@ from numpy.typing import NDArray
 
 from jaxlasso.core.errors import InputError
 from jaxlasso.io.cells import Cells, cells_from_rows, check_size, read_text, read_workbook, spell
-from jaxlasso.io.layout import find_layout, tidy
+from jaxlasso.io.layout import find_layout, given_rows
 from jaxlasso.io.numbers import parse, readings
 from jaxlasso.io.options import FileOptions
+from jaxlasso.io.sheet_xml import row_of
+from jaxlasso.selection.labels import tidy
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 
@@ -35,6 +37,7 @@ class Table:
     source: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     has_header: bool = True
+    declared: frozenset[int] = frozenset()  # columns that the file itself calls categories
 
     def cell(self, row: int, column: int) -> str:
         """Where a cell is and what it holds, for messages."""
@@ -72,9 +75,13 @@ def _from_cells(path: Path, cells: Cells, options: FileOptions) -> Table:
     semicolons = cells.source.get("separator") == "semicolon"
     parsed = parse(cells.text, cells.stored_as_number, options.decimal, options.missing, semicolons)
     try:
-        layout = find_layout(cells, parsed, options.header)
+        layout = find_layout(cells, parsed, options)
     except InputError as error:
+        _refuse_formulas(path, cells.uncomputed)
         raise InputError(f"{path.name}: {error}") from None
+    # Only titles and footers may go without values. A row of nothing but formulas looks empty, and may be a sample.
+    skipped = set(np.flatnonzero(~parsed.empty.all(axis=1)).tolist()) - set(layout.rows.tolist())
+    _refuse_formulas(path, [address for address in cells.uncomputed if row_of(address) not in skipped])
     named = np.array([bool(name) for name in layout.names])
     columns = np.flatnonzero(named | ~parsed.empty[layout.rows].all(axis=0))
 
@@ -96,6 +103,15 @@ def _from_cells(path: Path, cells: Cells, options: FileOptions) -> Table:
         notes=layout.notes,
         has_header=layout.has_header,
     )
+
+
+def _refuse_formulas(path: Path, addresses: list[str]) -> None:
+    if addresses:
+        more = f", as do {len(addresses) - 1:,} more" if len(addresses) > 1 else ""
+        raise InputError(
+            f"{path.name}: cell {addresses[0]} holds a formula with no stored value{more}. Open the workbook in a "
+            "spreadsheet, let it calculate, and save it."
+        ) from None
 
 
 def _from_frame(path: Path, frame: Any, options: FileOptions) -> Table:
@@ -124,17 +140,21 @@ def _from_frame(path: Path, frame: Any, options: FileOptions) -> Table:
         )
     n, p = frame.shape
     names = _unique([tidy(str(name).strip()) or f"column_{j + 1}" for j, name in enumerate(frame.columns)])
-    return Table(
-        path,
-        names,
-        np.zeros(p, bool),
-        np.arange(1, p + 1),
-        np.arange(1, n + 1),
-        numbers,
-        word,
-        ambiguous,
-        text,
+    table = Table(
+        path=path,
+        names=names,
+        unnamed=np.zeros(p, bool),
+        positions=np.arange(1, p + 1),
+        rows=np.arange(1, n + 1),
+        numbers=numbers,
+        word=word,
+        ambiguous=ambiguous,
+        text=text,
+        declared=frozenset(j for j, dtype in enumerate(frame.dtypes) if dtype.name == "category"),
     )
+    if options.rows is None:
+        return table
+    return table.take(np.isin(np.arange(n), given_rows(options.rows, np.arange(n))))
 
 
 def _read_parquet(path: Path) -> Any:
@@ -148,8 +168,13 @@ def _read_parquet(path: Path) -> Any:
                 if pa.types.is_nested(column.type):
                     raise InputError(f"{path.name}: column '{column.name}' holds lists or records.")
             frame = file.read().to_pandas()
+            described = (file.schema_arrow.pandas_metadata or {}).get("columns", ())
     except pa.ArrowException as error:
         raise InputError(f"{path.name} cannot be read as Parquet: {error}") from None
+    # Arrow restores a category of text, but not one of numbers.
+    for name in [column["name"] for column in described if column["pandas_type"] == "categorical"]:
+        if name in frame.columns:
+            frame[name] = frame[name].astype("category")
     return frame.reset_index(drop=frame.index.names == [None], allow_duplicates=True)
 
 

@@ -16,6 +16,7 @@ from jaxlasso.engine import memory
 from jaxlasso.selection.frame_columns import (
     KEEP,
     as_frame,
+    has_number_dtype,
     interpret,
     is_declared,
     keeps_all,
@@ -109,7 +110,8 @@ def identifier_columns(X: object) -> list[str]:
     """The columns of a data frame that `encode` leaves out. It is an error if one only may be an identifier."""
     if (frame := as_frame(X)) is None:
         return []
-    names, numeric = _names(frame), _has_number_dtype(frame)
+    names = _names(frame)
+    numeric = has_number_dtype(frame, names)
     others = []
     for j in np.flatnonzero(~numeric):
         if not is_declared(series := frame.iloc[:, j]):
@@ -125,10 +127,6 @@ def _names(frame: pd.DataFrame) -> tuple[str, ...]:
     return names
 
 
-def _has_number_dtype(frame: pd.DataFrame) -> np.ndarray:
-    return np.array([dtype.kind in "biuf" for dtype in frame.dtypes.tolist()], bool)
-
-
 def _number_block(frame: pd.DataFrame, numeric: np.ndarray) -> np.ndarray:
     return np.asarray((frame if numeric.all() else frame.iloc[:, numeric]).to_numpy(np.float64, na_value=np.nan))
 
@@ -138,7 +136,8 @@ def _listed(names: list[str]) -> str:
 
 
 def _encode_frame(frame: pd.DataFrame, lenient: bool) -> tuple[np.ndarray, Columns]:
-    names, numeric = _names(frame), _has_number_dtype(frame)
+    names = _names(frame)
+    numeric = has_number_dtype(frame, names)
     numbers = _number_block(frame, numeric)
     read, undeclared, respelt = {}, [], []
     for j in np.flatnonzero(~numeric).tolist():
@@ -221,7 +220,7 @@ def _encode_new_rows(frame: pd.DataFrame, known: Columns, lenient: bool) -> tupl
         if absent := [name for name in known.names if name not in position]:
             raise InputError(f"X lacks {len(absent)} of the model's columns: {_listed(absent)}.")
         frame, names = frame.iloc[:, [position[name] for name in known.names]], known.names
-    numeric = _has_number_dtype(frame)
+    numeric = has_number_dtype(frame, names)
     if known.levels:
         numeric &= [name not in known.levels for name in names]
     blocks, unseen = {}, []

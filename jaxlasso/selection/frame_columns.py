@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from jaxlasso.core.errors import InputError
-from jaxlasso.selection.identifiers import Column, names_rows
-from jaxlasso.selection.labels import MISSING, MISSING_AMONG_NUMBERS, meant_as_numbers, other_spellings, tidy
+from jaxlasso.selection.identifiers import LONGEST_EXACT, Column, holds_numbers, names_rows
+from jaxlasso.selection.labels import MISSING, MISSING_AMONG_NUMBERS, other_spellings, tidy
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -37,6 +37,16 @@ def kept_columns(frame: pd.DataFrame) -> set[str]:
     return {kept} if isinstance(kept, str) else set(map(str, kept))
 
 
+def has_number_dtype(frame: pd.DataFrame, names: Sequence[str]) -> np.ndarray:
+    """For each column, whether it can be taken as float64. An identifier that this would round cannot."""
+    kinds = np.array([dtype.kind for dtype in frame.dtypes.tolist()], "U1")
+    numeric = np.isin(kinds, list("biuf"))
+    for j in np.flatnonzero(np.isin(kinds, list("iu"))).tolist():
+        if names_rows(names[j]) and (frame.iloc[:, j] > LONGEST_EXACT).any():
+            numeric[j] = False
+    return numeric
+
+
 def is_declared(series: pd.Series) -> bool:
     return str(series.dtype).startswith(("category", "dictionary"))
 
@@ -59,7 +69,7 @@ def interpret(column: Column) -> tuple[Column, dict[str, str]]:
     values, is_word = _values(column)
     codes = column.codes[column.codes >= 0]
     numbers, words = values[codes[~is_word[codes]]], column.distinct[codes[is_word[codes]]]
-    if meant_as_numbers(numbers, words) and not (len(words) and names_rows(column.name)):
+    if holds_numbers(column.name, numbers, words):
         return Column.of(column.name, numbers_in(column)), {}
     merged = other_spellings(dict(zip(column.distinct, np.bincount(codes).tolist(), strict=True)))
     if merged:

@@ -7,13 +7,16 @@ predicts the target in this table and in no other. It is recognised by its name 
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from enum import Enum, auto
 from typing import NamedTuple
 
 import numpy as np
 
+from jaxlasso.selection.labels import MISSING_AMONG_NUMBERS, meant_as_numbers
+
 FEW_LEVELS = 10  # a category seldom has more, and a study seldom has fewer subjects
+LONGEST_EXACT = 2**53  # float64 rounds whole numbers past this, and would take two identifiers for one
 _LEAST_ROWS = 5  # in fewer rows, any column may never repeat
 _LEAST_ROWS_BY_VALUES = 20  # to judge by values alone: a short series of doses may well be 1, 2, 3, ...
 _DISTINCT_NUMBERS = 0.95  # of the rows; a few cells are blank or repeated once rows have been added or copied
@@ -133,8 +136,15 @@ def may_tell(name: str) -> bool:
 
 
 def names_rows(name: str) -> bool:
-    """Whether the name is an identifier's, so that 103b among its numbers is no mistake."""
+    """Whether the name is an identifier's."""
     return may_tell(name) and naming(name) in _OF_ROWS
+
+
+def holds_numbers(name: str, numbers: np.ndarray, words: Collection[str]) -> bool:
+    """Whether a column with these cells is one of numbers. An identifier with 103b among them is one of labels."""
+    if not names_rows(name):
+        return meant_as_numbers(numbers, words)
+    return all(word.lower() in MISSING_AMONG_NUMBERS for word in words) and not (abs(numbers) > LONGEST_EXACT).any()
 
 
 def find_identifiers(
@@ -166,7 +176,8 @@ def _may_count_rows(numbers: np.ndarray) -> np.ndarray:
     with np.errstate(invalid="ignore"):
         steps = np.diff(head, axis=0)
         # Two of these rows may be blank or repeated.
-        hopeful = np.flatnonzero(((steps >= 1) & (steps <= _WIDEST_SPAN * rows)).sum(axis=0) >= len(steps) - 2)
+        is_distinct = ((steps >= 1) & (steps <= _WIDEST_SPAN * rows)).sum(axis=0) >= len(steps) - 2
+        hopeful = np.flatnonzero(is_distinct & (np.fmax.reduce(head, axis=0) - head[0] <= _WIDEST_SPAN * rows))
         values = np.sort(numbers[:, hopeful], axis=0)
         count = (np.diff(values, axis=0) >= 1).sum(axis=0) + 1
         span = np.fmax.reduce(values, axis=0) - values[0] + 1

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxlasso.core.errors import InputError
-from jaxlasso.selection.frame_columns import as_frame, interpret, keeps_all, kept_columns, read_series
+from jaxlasso.selection.frame_columns import as_frame, has_number_dtype, interpret, keeps_all, kept_columns, read_series
 from jaxlasso.selection.identifiers import (
     FEW_LEVELS,
     LEFT_OUT,
@@ -57,8 +57,7 @@ def subject_groups(X: object, y: object = None) -> Subjects | None:
     if frame is None or frame.empty or keeps_all(frame):
         return None
     names = [str(name) for name in frame.columns.tolist()]
-    dtypes = frame.dtypes.tolist()
-    is_number = np.array([dtype.kind in "biuf" for dtype in dtypes])
+    is_number = has_number_dtype(frame, names)
     telling = np.array([may_tell(name) for name in names])
     numeric = np.union1d(evenly(np.flatnonzero(is_number)), np.flatnonzero(is_number & telling))
     text = np.union1d(np.flatnonzero(~is_number)[:_MOST_TEXT_COLUMNS], np.flatnonzero(~is_number & telling))
@@ -71,11 +70,7 @@ def subject_groups(X: object, y: object = None) -> Subjects | None:
     first = names[0] if isinstance(frame.columns[0], str) else ""  # numbered columns are an array's
     found = find_identifiers(own, numbers, others, first)
     wording = Wording("groups=X[{!r}]", 'groups="none"')
-    subjects = choose_subjects(found, kept_columns(frame), own, numbers, y, wording)
-    for j in np.flatnonzero(is_number & telling) if subjects else ():
-        if subjects and names[j] == subjects.column and dtypes[j].kind in "iu":  # float64 rounds long numbers
-            return Subjects(subjects.column, frame.iloc[:, j].to_numpy(dtypes[j].type))
-    return subjects
+    return choose_subjects(found, kept_columns(frame), own, numbers, y, wording)
 
 
 def evenly(positions: np.ndarray) -> np.ndarray:
@@ -147,7 +142,7 @@ def _doubt(
     if column.is_text and y is not None and _fixes_target(column, np.asarray(y)):
         return f"each of its {count:,} labels has a target of its own"
     measured = [name != column.name and not (name in found and found[name].kind in LEFT_OUT) for name in names]
-    if _rows_are_alike(column, numbers[:, measured]):
+    if any(measured) and _rows_are_alike(column, numbers[:, measured]):
         return f"rows that share one of its {count:,} values are much alike"
     return None
 
@@ -160,18 +155,17 @@ def _fixes_target(column: Column, y: np.ndarray) -> bool:
 
 
 def _rows_are_alike(column: Column, numbers: np.ndarray) -> bool:
-    """Whether rows that share a value are far closer to one another than to the rows of the next value.
-
-    Comparing with the next value, and not with any other, clears a measurement that the features merely follow.
-    """
+    """Whether rows that share a value are far closer to one another than to the rows of the next value."""
     order = np.argsort(column.codes, kind="stable")[len(column.codes) - column.filled :][:_MOST_ROWS_COMPARED]
-    with np.errstate(all="ignore"):
-        squares = np.nan_to_num(np.diff(numbers[order], axis=0) ** 2, posinf=0.0)
-        distance = np.nan_to_num(squares / squares.mean(axis=0)).sum(axis=1)
+    rows = np.ma.masked_invalid(numbers[order])
+    # Two rows taken at random are at a distance of about 1.
+    distance = ((rows[1:] - rows[:-1]) ** 2 / (2 * rows.var(axis=0))).mean(axis=1).filled(0)
     same = np.diff(column.codes[order]) == 0
     # Exact copies are kept together in any case, and equal rows of a few categories prove nothing.
     within, across = distance[same & (distance > 0)], distance[~same & (distance > 0)]
     if min(len(within), len(across)) < FEW_LEVELS:
         return False
+    if not column.is_text and across.mean() < _ALIKE:
+        return False  # the next value is close too, so this is a measurement that the features follow
     error = np.sqrt(within.var() / len(within) + across.var() / len(across))
     return bool(within.mean() < min(_ALIKE * across.mean(), across.mean() - _STANDARD_ERRORS * error))

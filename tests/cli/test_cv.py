@@ -1,9 +1,11 @@
 """`jaxlasso cv` gives what the library gives for the same table and settings."""
 
 import json
+import re
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import jaxlasso as jl
@@ -12,7 +14,7 @@ from jaxlasso.io.dataset import read_dataset
 from jaxlasso.io.options import ModelOptions, Roles
 from jaxlasso.io.recipe import Recipe
 from jaxlasso.selection.inputs import check_data
-from jaxlasso.selection.nested import plan_folds
+from jaxlasso.selection.plans import Planner
 
 CV = "cv lab.csv --target y"
 
@@ -163,7 +165,66 @@ def test_repeated_folds_are_stratified_for_each_permuted_response(lab, tmp_path)
     data = read_dataset(tmp_path / "lab.csv", Roles("y"))
     labels = np.array([np.random.default_rng(seed).permutation(48) % 2 for seed in range(3)]).T
     checked = check_data(jl.LogisticNet(missing="mean"), data.X, labels)
-    plans = plan_folds(checked, schemes.whole_table(("folds", 4), 2, data, 0), None, None, None, 0)
+    plans = Planner(checked, np.ones(48), 0, "auc").nested(schemes.whole_table(("folds", 4), 2, data, 0), None, None)
     assert [[y[test].sum() for _, test in splits] for y, (splits, _) in zip(labels.T, plans, strict=True)] == [
         [6] * 8
     ] * 3
+
+
+@pytest.mark.parametrize("spelling", ["{}", "P{}"], ids=["numbers", "text"])
+def test_a_subject_column_that_repeats_becomes_the_groups(run, spelling):
+    rng, patient = np.random.default_rng(0), np.repeat(np.arange(30), 3)
+    frame = pd.DataFrame(rng.normal(size=(30, 40))[patient] + rng.normal(size=(90, 40)) / 100).add_prefix("g")
+    frame.insert(0, "patient_id", [spelling.format(1000 + 7 * number) for number in patient])
+    frame.assign(y=rng.normal(size=30)[patient]).to_csv("lab.csv", index=False)
+    outcome = run(f"{CV} --json")
+    assert "Groups: patient_id" in outcome.err
+    assert outcome.json["predictions"] == run(f"{CV} --json --groups patient_id").json["predictions"]
+    assert outcome.json["pooled"]["r2"] < 0.1
+    assert run(f"{CV} --json --groups none").json["pooled"]["r2"] > 0.9
+
+
+def test_an_identifier_that_rises_with_the_target_is_left_out_unless_kept(run, lab):
+    y = np.random.default_rng(1).normal(size=48)
+    lab.assign(y=y, sample_id=5000 + 13 * y.argsort().argsort()).to_csv("lab.csv", index=False)
+    found = run(f"{CV} --json").json
+    assert found["data"]["left_out"]["sample_id"] == "identifier"
+    assert found["pooled"]["r2"] < 0.1
+    assert run(f"{CV} --json --keep sample_id").json["pooled"]["r2"] > 0.8
+
+
+@pytest.mark.parametrize(
+    ("codes", "message", "option", "family"),
+    [
+        ([1, 2, 3], "whole numbers 1, 2, 3, which may be codes.*--family", "--family multinomial", "multinomial"),
+        (range(10), "may be codes.*--family", "--family gaussian", "gaussian"),
+        (range(5), "may be codes.*--family", "--family poisson", "poisson"),
+        ([1, 2, -9], "whole numbers -9, 1, 2,.*--missing", "--missing -9", "binomial"),
+        ([*np.arange(20) / 4, -999], "only negative value.*--missing=-999", "--missing=-999", "gaussian"),
+    ],
+)
+def test_a_target_of_codes_is_refused_until_an_option_settles_it(run, lab, codes, message, option, family):
+    lab.assign(y=np.sort(np.resize(codes, 48))).to_csv("lab.csv", index=False)
+    refused = run(CV)
+    assert refused.status == 1
+    assert re.search(message, refused.err)
+    settled = run(f"{CV} --json {option}")
+    assert settled.json["family"] == settled.json["data"]["family"] == family
+    assert f"the family is {family}" in settled.err
+
+
+def test_every_command_names_the_family(run, lab):
+    lab.assign(y=np.arange(48) % 11).to_csv("lab.csv", index=False)
+    assert "the family is gaussian" in run(CV).out
+    assert "the family is gaussian" in run("fit lab.csv --target y --out m.jlm").out
+    assert "The family is gaussian" in run("predict m.jlm lab.csv").err
+
+
+@pytest.mark.parametrize("command", [CV, "fit lab.csv --target y --out m.jlm"])
+def test_coefficients_name_their_class_and_have_the_intercept(run, lab, command):
+    lab.assign(y=np.where(lab["y"] > 0, "case", "control")).to_csv("lab.csv", index=False)
+    out = run(command).out
+    assert "log-odds of control against case" in out
+    tables = [part for part in out.split("\n\n") if "\n[bold]c[/x] " in part]
+    assert len(tables) == 2
+    assert all("(intercept)" in part and "control" in part for part in tables)

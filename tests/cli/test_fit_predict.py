@@ -40,7 +40,7 @@ def test_columns_are_matched_by_name(run, lab):
     lab.drop(columns=["a", "site"]).to_csv("new.csv", index=False)
     assert "lacks 2 of the model's 5 columns: a, site" in run("predict m.jlm new.csv").err
     lab.assign(site="Basel").to_csv("new.csv", index=False)
-    assert "Warning: The model never saw Basel in 'site'" in run("predict m.jlm new.csv").err
+    assert "Warning: The model never saw 'Basel' in 'site'" in run("predict m.jlm new.csv").err
 
 
 def test_columns_without_names_are_never_shifted(run, lab):
@@ -90,3 +90,55 @@ def test_nothing_is_overwritten_unasked(run, lab):
 def test_trees_print_their_importances_and_take_missing_values(run, lab):
     assert "importance" in run(f"{FIT} --model boosted-trees --grid n_estimators=2,5 --set max_depth=2").out
     assert predictions(run, "lab.csv") == jl.load("m.jlm").predict(lab).tolist()
+
+
+def test_an_unseen_label_is_the_average_of_the_known_ones(run, lab):
+    run(FIT)
+    lab.iloc[[0] * 5].assign(site=["Bern", "Zürich", "Genève", "Basel", None]).to_csv("new.csv", index=False)
+    outcome = run("predict m.jlm new.csv --json")
+    *known, unseen, blank = outcome.json["predictions"]
+    assert np.ptp(known) > 0.1
+    assert unseen == blank == pytest.approx(np.mean(known))
+    assert outcome.err.count("never saw") == 1
+
+
+def test_codes_are_matched_as_typed(run, lab):
+    codes = ["042", "0042", "345.1", "345.10"]
+    lab.assign(dx=codes * 12, y=lab["a"] / 100 + [0, 10, 20, 30] * 12).to_csv("lab.csv", index=False)
+    run(f"{FIT} --categorical dx")
+    assert predictions(run, "lab.csv")[:4] == pytest.approx([0, 10, 20, 30], abs=0.5)
+
+
+def test_a_model_from_before_codes_were_kept_as_typed_still_finds_them(run, lab):
+    model = jl.Lasso(0.01).fit(pd.DataFrame({"dx": pd.Categorical([42, 7] * 24)}), [10, 0] * 24)
+    del model.level_shares_
+    jl.save(model, "m.jlm")
+    Path("new.csv").write_text("dx,note\n042,a\n007,b\n")
+    assert predictions(run) == pytest.approx([10, 0], abs=0.1)
+
+
+def test_a_code_for_missing_values_is_remembered(run, lab):
+    lab.fillna(-999).to_csv("new.csv", index=False)
+    run("fit new.csv --target y --out m.jlm --missing -999 --unpenalized b")
+    assert predictions(run) == predictions(run, "lab.csv")
+
+
+def test_new_rows_need_no_identifier_that_python_left_out(run, lab):
+    with pytest.warns(jl.JaxlassoWarning, match="Left out 'sample'"):
+        model = jl.Lasso(0.1, missing="mean").fit(lab.drop(columns="y"), lab["y"])
+    jl.save(model, "m.jlm")
+    lab.drop(columns="sample").to_csv("new.csv", index=False)
+    assert predictions(run) == predictions(run, "lab.csv") == model.predict(lab).tolist()
+
+
+def test_a_model_s_notes_are_printed_and_saved_with_its_shares(run, lab):
+    ill = lab["y"] > 0
+    sex = np.array(["f", "m"] * 24, object)
+    sex[np.flatnonzero(~ill)[:3]] = None
+    lab.assign(y=ill.astype(int), sex=sex).to_csv("lab.csv", index=False)
+    out = run(f"{FIT} --unpenalized sex").out
+    model = jl.load("m.jlm")
+    (note,) = model.notes_
+    assert "sex=(missing)" in note
+    assert out.count(note) == 1
+    np.testing.assert_allclose(model.level_shares_["site"], [1 / 3] * 3)

@@ -1,5 +1,9 @@
 """Files as people save them read the same as a clean one, or are refused with the cause."""
 
+import datetime
+import re
+import zipfile
+
 import numpy as np
 import openpyxl
 import pandas as pd
@@ -80,6 +84,8 @@ SAVED = {
     "mean and note": text() + "1080,Mean,576.2,0.93\n\nMeasured twice\n",
     "label case": text().replace("Bern", "bern.", 1),
     "row names from R": LINES[0] + "".join(f'"s{i}",{line}' for i, line in enumerate(LINES[1:])),
+    "numbered rows from R": LINES[0] + "".join(f'"{907 - 31 * i}",{line}' for i, line in enumerate(LINES[1:])),
+    "the same unquoted": LINES[0] + "".join(f"{90007 - 31 * i},{line}" for i, line in enumerate(LINES[1:])),
     "index from pandas": CLEAN.to_csv(),
 }
 
@@ -138,6 +144,8 @@ def test_an_ambiguous_mark_is_asked_about(tmp_path):
         (text().replace("0.1695", "high"), "row 3, column 'y' holds 'high'"),
         (text().replace("2679.5", "2679,5"), "row 3 has 5 cells where the others have 4"),
         ("x,y\n1,5,3\n2,5,4\n7,25,1\n", "the header has 2 cells and the rows below it 3"),
+        ("a,b,y\n1,250.5,0.5,2\n2,007.5,1.5,3\n14,900.1,2.5,1\n", "a comma splits a number"),
+        ("7157,672,1956\n" + "0.5,1.25,3.5\n1.5,0.25,2.5\n" * 4, "--header 1 or --header none"),
         (text()[:-8], "row 7 has 3 cells"),
         (text().replace("Bern", '"Bern', 1), "row 3 has 2 cells"),
         ("1.5,oops,2\n2.5,3,1\n3.5,4,7\n", "--header 1 or --header none"),
@@ -188,6 +196,131 @@ def test_repeated_names(tmp_path):
 def test_a_sparse_first_row_and_a_last_level_called_average_are_data(tmp_path):
     data = read(tmp_path, "rating,a,b,y\nGood,,,1\nGood,2.5,3,2\nPoor,1.5,1,3\nGood,2,2,9\nAverage,7,5,4\n")
     assert data.y.tolist() == [1, 2, 3, 9, 4]
+
+
+def test_a_short_header_above_whole_numbers_is_settled_by_the_decimal_mark(tmp_path):
+    content = "x,y\n11,5,3\n27,5,4\n7,25,1\n"
+    with pytest.raises(InputError, match=r"as R writes them.*--decimal point"):
+        read(tmp_path, content)
+    assert read(tmp_path, content, decimal="point").X.to_dict("list") == {"x": [5, 5, 25]}
+
+
+def plate(*more, name="S{:02}".format):
+    """A header, 48 samples in rows 2 to 49, and then the given lines."""
+    values = np.random.default_rng(0).normal(size=(48, 3)).round(3)
+    samples = [",".join([name(i + 1), *map(str, row)]) for i, row in enumerate(values)]
+    return "\n".join(["sample,a,b,y", *samples, *more, ""])
+
+
+@pytest.mark.parametrize("name", ["S{:02}".format, str], ids=["named", "numbered"])
+@pytest.mark.parametrize(
+    "footer",
+    [
+        [",,,", "LOD,0.1,0.2,0.3", "Missing Data freq.,0%,4%,0%"],
+        ["", "LOD,0.1,0.2,0.3", "Missing Data freq.,0%,4%,0%"],
+        ["LLOQ,0.1,0.2,0.3"],
+        ["Mean,0.1,0.2,0.3", "SD,1,1.1,0.9", "n,48,48,48"],
+    ],
+)
+def test_limits_and_summaries_below_the_samples_are_skipped(tmp_path, footer, name):
+    assert read(tmp_path, plate(*footer, name=name)).X.index.tolist() == list(range(2, 50))
+
+
+@pytest.mark.parametrize(
+    ("more", "without", "whole"),
+    [
+        ([",,,", "Blank well,0.1,0.2,0.3", "Spike,1,2,3"], "2-49", "2-52"),
+        ([",,,", ",0.1,0.2,0.3"], "2-49", "2-51"),
+        (["SD,1,1.1,0.9"], "2-49", "2-50"),
+        (["Mean,0.1,0.2,0.3", "S49,1,2,3.5"], "2-49,51", "2-51"),
+    ],
+)
+def test_rows_that_may_be_no_samples_are_asked_about(tmp_path, more, without, whole):
+    with pytest.raises(InputError, match=f"may be no sample.*--rows {without}, or --rows {whole} for all"):
+        read(tmp_path, plate(*more))
+    assert len(read(tmp_path, plate(*more), rows=without).y) == 48 + ("," in without)
+    assert len(read(tmp_path, plate(*more), rows=whole).y) == 48 + sum(line != ",,," for line in more)
+
+
+def test_samples_below_an_empty_row_are_samples(tmp_path):
+    assert len(read(tmp_path, plate(",,,", "S49,1,2,3", "S100,2,1,0.5")).y) == 50
+
+
+def test_subtotals_are_asked_about_and_a_level_called_total_is_not(tmp_path):
+    rows = "".join(f"{kind},{i}.5,{i * i % 7}\n" for i, kind in enumerate(["Total", "Partial"] * 6))
+    assert len(read(tmp_path, "knee,x,y\n" + rows).y) == 12
+    with pytest.raises(InputError, match="row 14 starts with 'Partial Total'"):
+        read(tmp_path, "knee,x,y\n" + rows + "Partial Total,40.5,9\n" + rows)
+
+
+@pytest.mark.parametrize(("rows", "message"), [("two", "takes row numbers"), ("2-9,60-", "60- names no row")])
+def test_bad_rows_are_refused(tmp_path, rows, message):
+    with pytest.raises(InputError, match=message):
+        read(tmp_path, plate(), rows=rows)
+
+
+def workbook(path, rows, stored=None):
+    """A workbook as a program writes it, or with `stored` as every formula's type and value."""
+    book = openpyxl.Workbook()
+    for row in rows:
+        book.active.append(row)
+    book.save(path)
+    if stored is not None:
+        with zipfile.ZipFile(path) as archive:
+            members = {name: archive.read(name).decode() for name in archive.namelist()}
+        with zipfile.ZipFile(path, "w") as archive:
+            for name, xml in members.items():
+                computed = rf' t="{stored[0]}">\1<v>{stored[1]}</v>'
+                archive.writestr(name, re.sub(r">(<f>[^<]*</f>)<v ?(/>|></v>)", computed, xml))
+    return path
+
+
+@pytest.mark.parametrize("count", [1, 6])
+def test_formulas_without_a_stored_value_are_refused(tmp_path, count):
+    rows = [HEADER, *([a, b, "=1+1.5" if i < count else c, y] for i, (a, b, c, y) in enumerate(ROWS))]
+    for stored in (None, ("n", 0)):
+        with pytest.raises(InputError, match="cell C2 holds a formula with no stored value"):
+            read_dataset(workbook(tmp_path / "lab.xlsx", rows, stored), Roles("y"))
+    assert read_dataset(workbook(tmp_path / "lab.xlsx", rows, ("n", 2.5)), Roles("y")).X["conc"].iloc[0] == 2.5
+    assert read_dataset(workbook(tmp_path / "lab.xlsx", rows, ("str", "")), Roles("y")).y.size == 6
+
+
+def test_formulas_in_a_row_of_totals_need_no_value(tmp_path):
+    rows = [HEADER, *ROWS, ["=SUM(A2:A7)", "Total", "=SUM(C2:C7)", "=SUM(D2:D7)"]]
+    assert_clean(read_dataset(workbook(tmp_path / "lab.xlsx", rows), Roles("y")))
+
+
+def test_durations_are_days(tmp_path):
+    hours = [6, 36, 12, 6, 90, 36]
+    frame = CLEAN.assign(stay=[datetime.timedelta(hours=h) for h in hours])
+    frame.to_parquet(tmp_path / "lab.parquet")
+    workbook(tmp_path / "lab.xlsx", [list(frame), *frame.to_numpy().tolist()])
+    for name in ("lab.xlsx", "lab.parquet"):
+        assert read_dataset(tmp_path / name, Roles("y")).X["stay"].tolist() == [h / 24 for h in hours]
+
+
+def test_a_cell_merged_downwards_in_an_open_document(tmp_path):
+    def cell(value, more=""):
+        kind = "string" if isinstance(value, str) else f'float" office:value="{value}'
+        return f'<table:table-cell office:value-type="{kind}" {more}><text:p>{value}</text:p></table:table-cell>'
+
+    spans, covered = 'table:number-rows-spanned="2"', "<table:covered-table-cell/>"
+    rows = [
+        cell("x") + cell("cage") + cell("y"),
+        *(cell(1.5) + cell("A", spans) + cell(1), cell(2.5) + covered + cell(3)),
+        *(cell(0.5) + cell("B", spans) + cell(2), cell(3.5) + covered + cell(2)),
+    ]
+    spaces = " ".join(f'xmlns:{n}="urn:oasis:names:tc:opendocument:xmlns:{n}:1.0"' for n in ("office", "table", "text"))
+    body = "".join(f"<table:table-row>{row}</table:table-row>" for row in rows)
+    with zipfile.ZipFile(tmp_path / "lab.ods", "w") as archive:
+        archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        archive.writestr("META-INF/manifest.xml", "<manifest/>")
+        archive.writestr(
+            "content.xml",
+            f'<office:document-content {spaces}><office:body><office:spreadsheet><table:table table:name="Data">'
+            f"{body}</table:table></office:spreadsheet></office:body></office:document-content>",
+        )
+    assert read_dataset(tmp_path / "lab.ods", Roles("y", groups="cage")).groups.tolist() == list("AABB")
 
 
 def test_workbook_with_a_cover_sheet_a_title_and_numbers_as_text(tmp_path):

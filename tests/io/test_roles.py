@@ -6,7 +6,9 @@ import pytest
 
 from jaxlasso.core.errors import InputError
 from jaxlasso.io.dataset import read_dataset
-from jaxlasso.io.options import Roles
+from jaxlasso.io.options import ModelOptions, Roles
+from jaxlasso.io.recipe import Recipe
+from jaxlasso.selection.features import encode
 
 N = 24
 RNG = np.random.default_rng(0)
@@ -30,7 +32,7 @@ def read(tmp_path):
         ("obs", np.delete(np.arange(101, 104 + N), [3, 4, 9]), "row number"),
         ("obs", [*range(1, N), np.nan], "row number"),
         ("Unnamed: 0", [0, 1, 2] * 8, "no name"),
-        ("patient_id", np.arange(N) * 37, "row number"),
+        ("patient_id", np.arange(N) * 37, "identifier"),
         ("name", [f"S{i}" for i in range(N)], "identifier"),
         ("seen", ["2024-03-01", "2024-04-02"] * 12, "dates"),
         ("visit date", [45000, 45100] * 12, "dates"),
@@ -47,12 +49,6 @@ def test_columns_left_out_unless_asked_for(read, name, values, reason):
     assert name in read(extra, keep=[name]).X
     assert name in read(extra, features=[f"a,{name}"]).X
     assert name not in read(extra, features=["1-5"]).X
-
-
-def test_an_integer_identifier_is_pointed_out(read):
-    data = read({"ID": RNG.permutation(10_000)[:N]})
-    assert "ID" in data.X
-    assert "'ID' has whole numbers that never repeat" in str(data.summary)
 
 
 def test_categories_and_missing_values(read):
@@ -72,6 +68,50 @@ def test_categories_and_missing_values(read):
     assert data.summary.missing == {"a": 3, "grade": 5}
     assert data.summary.rows_without_target == [24, 25]
     assert data.y.tolist() == BASE["y"][:-2].tolist()
+
+
+def test_codes_are_levels_as_typed(read):
+    codes = ["042", "0042", "345.1", "345.10"]
+    data = read({"dx": codes * 6}, categorical=["dx"])
+    assert data.summary.categories == {"dx": sorted(codes)}
+    assert data.X["dx"].tolist() == codes * 6
+    assert read({"y": codes * 6}, categorical=["y"]).y.tolist() == codes * 6
+
+
+@pytest.mark.parametrize("levels", [["1", "2", "7"], [1, 2, 7]], ids=["text", "numbers"])
+def test_a_parquet_category_stays_one(tmp_path, levels):
+    BASE.assign(dx=pd.Categorical(levels * 8)).to_parquet(tmp_path / "t.parquet")
+    assert read_dataset(tmp_path / "t.parquet", Roles("y")).summary.categories == {"dx": ["1", "2", "7"]}
+
+
+@pytest.mark.parametrize("limit", ["<LOD", "< 0.05", "BLQ", "n.d."])
+@pytest.mark.parametrize("below", [5, 15, 20, 23])
+def test_a_column_mostly_below_a_limit_is_refused_in_a_file_and_in_a_frame(read, limit, below):
+    column = [limit] * below + [str(value % 4 + 1) for value in range(N - below)]
+    with pytest.raises(InputError, match=f"row 2, column 'il6' holds '{limit}', which is a limit.*--categorical"):
+        read({"il6": column})
+    with pytest.raises(InputError, match=f"'il6' holds numbers, but has the text '{limit}'.*dtype category"):
+        encode(BASE.assign(il6=column))
+    assert limit in read({"il6": column}, categorical=["il6"]).summary.categories["il6"]
+
+
+@pytest.mark.parametrize(
+    ("cells", "features"),
+    [
+        (["yes", "Yes", "yes", "no.", "no", "no"], ["v=no", "v=yes"]),
+        (["A", "a", "A"], ["v=A", "v=a"]),
+        (["AA", "Aa", "aa"], ["v=AA", "v=Aa", "v=aa"]),
+        (["mild", "N/A", "NULL", "#N/A", "None", "-"], ["v=(missing)", "v=-", "v=None", "v=mild"]),
+        (["1.5", "2", "n.a.", "-", "N/A", "2"], ["v"]),
+        (["0", "1-3", "1-3", "4 or more"], ["v=0", "v=1-3", "v=4 or more"]),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:Read '")
+def test_a_file_and_a_frame_have_the_same_labels_and_missing_values(read, cells, features):
+    column = cells * (N // len(cells))
+    (from_file, columns), (from_frame, same) = encode(read({"v": column}).X[["v"]]), encode(pd.DataFrame({"v": column}))
+    assert columns.encoded_names() == same.encoded_names() == features
+    np.testing.assert_array_equal(from_file, from_frame)
 
 
 @pytest.mark.parametrize(
@@ -124,9 +164,14 @@ def test_bad_roles_are_refused(read, extra, roles, message):
         ("cookie.csv", Roles("y"), (72, 700)),
         ("colon.csv", Roles("y"), (62, 2000)),
         ("quine.csv", Roles("y"), (146, 4)),
+        ("nki70.csv", Roles("event", drop=["time"], unpenalized=["Diam,N,ER,Grade,Age"]), (144, 75)),
+        ("srbct.csv", Roles("y"), (83, 2308)),
+        ("wheat.csv", Roles("yield1", drop=["2-4"]), (599, 1279)),
+        ("beer-samples.csv", Roles("months"), (86, 1)),
     ],
 )
 def test_public_data(data_file, name, roles, shape):
     data = read_dataset(data_file(name), roles)
-    assert data.X.shape == shape
+    Recipe(ModelOptions()).prepare(data)
+    assert (data.X.shape, data.groups) == (shape, None)
     assert sum(data.summary.missing.values()) == (4 if name == "wpbc.data" else 0)

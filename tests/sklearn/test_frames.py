@@ -16,6 +16,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import jaxlasso as jl
+from jaxlasso.core.data import Columns
 from jaxlasso.selection.features import encode
 
 pytestmark = pytest.mark.filterwarnings("error::jaxlasso.JaxlassoWarning")
@@ -71,7 +72,10 @@ def test_levels_and_imputed_values_are_learnt_inside_each_fold():
     peer = make_pipeline(columns, StandardScaler(), linear_model.ElasticNet(0.05, tol=1e-12))
     ours = jl.ElasticNet(missing="mean", tol=1e-12)
     result = jl.nested_cv(ours, X, Y, {"alpha": [0.05]}, outer=KFold(3), inner=2)
-    assert_allclose(result.predictions, cross_val_predict(peer, X, Y, cv=KFold(3)), atol=1e-7)
+    expected = cross_val_predict(peer, X, Y, cv=KFold(3))
+    # The first row's site is new to its fold, so it is predicted as the average of the sites in training.
+    expected[0] = peer.fit(X[16:], Y[16:]).predict(X.iloc[[0] * 32].assign(site=X["site"][16:].to_numpy())).mean()
+    assert_allclose(result.predictions, expected, atol=1e-7)
 
 
 @pytest.mark.parametrize(
@@ -102,6 +106,33 @@ def test_columns_are_matched_by_name(model):
 def test_one_row_is_predicted_as_it_is_among_the_others(model):
     alone = [model.predict(pd.DataFrame([X.iloc[i].to_dict()]))[0] for i in range(10)]
     assert_allclose(alone, model.predict(X[:10]))
+
+
+def smokers():
+    X = pd.DataFrame({"smokes": ["yes"] * 12 + ["no"] * 36, "dose": np.random.default_rng(2).normal(size=ROWS)})
+    return jl.Lasso(0.01).fit(X, 4.0 * (X["smokes"] == "yes") + X["dose"])
+
+
+def test_another_spelling_of_a_label_is_that_label():
+    no, *others = smokers().predict(pd.DataFrame({"smokes": ["no", "No", " NO.", "no"], "dose": 0.0}))
+    assert no == pytest.approx(0, abs=0.05)
+    assert_array_equal(others, no)
+
+
+@pytest.mark.parametrize(("label", "named"), [("maybe", "'maybe'"), (None, r"'\(missing\)'")])
+def test_an_unseen_label_is_the_average_of_the_known_ones(label, named):
+    model = smokers()
+    with pytest.warns(jl.JaxlassoWarning, match=f"never saw {named} in 'smokes'") as caught:
+        yes, no, unseen, again = model.predict(pd.DataFrame({"smokes": ["yes", "no", label, label], "dose": 0.0}))
+    assert len(caught) == 1
+    assert unseen == again == pytest.approx(0.25 * yes + 0.75 * no)
+
+
+def test_a_level_that_was_trained_on_is_never_taken_for_another():
+    known = Columns(1, ("v",), {"v": ["N/A", "No", "no"]})
+    assert_array_equal(encode(pd.DataFrame({"v": ["N/A", "No", "no"]}), known)[0], np.eye(3))
+    with pytest.warns(jl.JaxlassoWarning, match="never saw 'NO'.*none of its levels"):
+        assert not encode(pd.DataFrame({"v": ["NO"]}), known)[0].any()
 
 
 def test_numbered_categories_keep_their_levels_whatever_the_dtype():
