@@ -2,10 +2,17 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING, TypeVar
+
 import numpy as np
 
 from jaxlasso.core.data import Data, Lanes
 from jaxlasso.core.metrics import mean_response
+
+if TYPE_CHECKING:
+    from jax import Array
+
+Values = TypeVar("Values", np.ndarray, "Array")
 
 # The response that stands in for a class that a row set lacks, or for counts that are all zero.
 # The intercept would otherwise be infinite.
@@ -17,6 +24,15 @@ _SETTLED = 1e-13  # in log-odds
 def predictors(data: Data) -> int:
     """How many linear predictors a row has."""
     return len(data.classes) if data.classes is not None and data.family == "multinomial" else 1
+
+
+def targets(family: str, count: int, y: Values, share: Values) -> Values:
+    """(`count` predictors, rows): the counts, or each class's indicator, with a `TRACE` of whatever these rows lack."""
+    if family == "poisson":
+        return (y + TRACE * (y @ share == 0))[None]
+    member = 1.0 * (y == np.arange(max(count, 2))[:, None])
+    member += TRACE * (member @ share == 0)[:, None]
+    return (member / member.sum(axis=0))[-count:]
 
 
 def null_level(data: Data, lanes: Lanes, intercept: bool = True) -> np.ndarray:

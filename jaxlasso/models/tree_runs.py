@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxlasso.core.data import Data, Lanes
+from jaxlasso.core.null import targets
 from jaxlasso.engine import launch, memory
 from jaxlasso.engine.padding import bucket, pad
 from jaxlasso.trees.binned import BINS
@@ -126,8 +127,8 @@ def _as_lanes(
         residual = np.where(own.train[:, None] > 0, y - start, 0)
         unit = np.ldexp(1.0, np.frexp(np.abs(residual).max(axis=(1, 2)))[1])
         y, base, start = residual / unit[:, None, None], start, np.zeros_like(start)
-    elif data.family == "multinomial":
-        y = 1.0 * (y == np.arange(start.shape[1])[:, None])
+    else:
+        y = np.stack([targets(data.family, start.shape[1], *each) for each in zip(y[:, 0], own.train, strict=True)])
     columns: list[Any] = [np.array(values) for values in zip(*(run.settings for run in runs), strict=True)]
     settings: Any = Settings._make(columns)
     with np.errstate(over="ignore"):

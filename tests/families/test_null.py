@@ -42,3 +42,31 @@ def test_an_empty_classifier_is_the_null_model(model):
     expected = softmax(level("multinomial", THREE, lacking))
     np.testing.assert_allclose(expected, np.array([24 / 47, 23 / 47, TRACE]) / (1 + TRACE))
     np.testing.assert_allclose(model.fit(X, THREE, lacking).predict_proba(X)[0], expected, rtol=1e-10)
+
+
+COUNTS = RNG.poisson(np.exp(OFFSET / 2))
+EMPTY = {"alpha": [1000]}
+NO_TREES = {"n_estimators": [0]}
+
+
+@pytest.mark.parametrize(
+    ("model", "grid", "y", "offset"),
+    [
+        (jl.Lasso(), EMPTY, COUNTS, OFFSET),
+        (jl.SCAD(), EMPTY, COUNTS, OFFSET),
+        (jl.AdaptiveElasticNet(), {"alpha_ratio": [2]}, COUNTS, OFFSET),
+        (jl.PoissonNet(), EMPTY, COUNTS, OFFSET),
+        (jl.LogisticNet(), EMPTY, TWO, OFFSET),
+        (jl.LogisticNet(), EMPTY, THREE, None),
+        (jl.BoostedTrees(), NO_TREES, COUNTS, OFFSET),
+        (jl.BoostedTreesClassifier(), NO_TREES, TWO, OFFSET),
+        (jl.BoostedTreesClassifier(), NO_TREES, THREE, None),
+        (jl.LassoBoost(), EMPTY, COUNTS, OFFSET),
+        (jl.LassoBoostClassifier(), EMPTY, TWO, OFFSET),
+        (jl.LassoBoostClassifier(), EMPTY, THREE, None),
+        (jl.LassoBoostClassifier(start="mean"), EMPTY, THREE, None),
+    ],
+)
+def test_an_empty_model_ties_the_baseline(model, grid, y, offset):
+    result = jl.nested_cv(model, X, y, grid, outer=3, inner=2, sample_weight=1 + WEIGHT, offset=offset)
+    assert result.pooled == pytest.approx(result.baseline, rel=1e-11)

@@ -6,10 +6,9 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Array
 
 from jaxlasso.core.metrics import poisson_loss
-from jaxlasso.core.null import TRACE
 
 
 class Family(NamedTuple):
@@ -57,14 +56,3 @@ FAMILIES = {
     "multinomial": Family(_softmax, _bernoulli, _multinomial_loss, _pearson(lambda mean: mean)),
     "poisson": Family(jnp.exp, lambda mean: mean, _poisson_loss, _pearson(lambda mean: mean)),
 }
-
-
-def targets(
-    family: str, classes: int, y: Float[Array, " rows"], share: Float[Array, " rows"]
-) -> Float[Array, "classes rows"]:
-    """The counts, or an indicator for each class, with a `TRACE` of whatever these rows lack."""
-    if family == "poisson":
-        return (y + TRACE * (y @ share == 0))[None]
-    member = 1.0 * (y == jnp.arange(max(classes, 2))[:, None])
-    member += TRACE * (member @ share == 0)[:, None]
-    return (member / member.sum(axis=0))[-classes:]

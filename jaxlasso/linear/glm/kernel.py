@@ -13,10 +13,11 @@ from jax import lax
 from jaxtyping import Array, Float, Int
 
 from jaxlasso.core.data import Rows
+from jaxlasso.core.null import targets
 from jaxlasso.linear import design, path, working_set
 from jaxlasso.linear.certificate import ROUNDING
 from jaxlasso.linear.glm import newton
-from jaxlasso.linear.glm.families import FAMILIES, targets
+from jaxlasso.linear.glm.families import FAMILIES
 from jaxlasso.linear.glm.likelihood import Likelihood
 from jaxlasso.linear.indexing import largest, row, rows, with_row, with_rows
 from jaxlasso.linear.quadratic import Limits, Path, Terms

@@ -8,8 +8,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from jaxlasso.core.null import targets
 from jaxlasso.linear import design
-from jaxlasso.linear.glm.families import FAMILIES, targets
+from jaxlasso.linear.glm.families import FAMILIES
 from jaxlasso.linear.survey import survey
 
 _LEAST_DEVIANCE = 1e-6  # in units of the curvature; a constant count has none
