@@ -1,6 +1,8 @@
 """A real Dask cluster on loopback, and how workers share a machine's cards."""
 
 import os
+import subprocess
+import sys
 from contextlib import suppress
 
 import psutil
@@ -61,6 +63,14 @@ def test_when_every_worker_has_died_the_sweep_stops_and_can_resume(tmp_path):
             run_plan(Toy(tmp_path, (1, 8), kills=(5,)), tmp_path / "out", client=client)
     resumed = run_plan(toy := Toy(tmp_path, (1, 8)), tmp_path / "out")
     assert 3 <= resumed.computed < 8 and resumed.to_frame()["value"].tolist() == toy.values()
+
+
+def test_workers_that_die_as_they_start_are_a_clear_error(tmp_path):
+    (tmp_path / "unguarded.py").write_text(
+        "import jaxlasso\njaxlasso.sweep({'data': {'design': 'ar', 'p': 7}, 'models': 'ridge'}, 'out', workers=1)"
+    )
+    done = subprocess.run([sys.executable, "unguarded.py"], cwd=tmp_path, capture_output=True, text=True)
+    assert "InputError: The Dask workers died as they started" in done.stderr and '"__main__"' in done.stderr
 
 
 def test_a_lost_scheduler_stops_the_sweep(tmp_path, monkeypatch):

@@ -38,8 +38,11 @@ def test_the_table_is_that_of_a_plain_loop(spec_file, tmp_path):
         X, y = (values[:, 1:], values[:, 0]) if data == "table" else draw(seed)[:2]
         rule = {"ridge": "min", "ridge rule=1se": "1se"}[model]
         outer = 3 if outer == "3" else jl.Blocked3x2(seed)
-        alone = jl.nested_cv(jl.Ridge(), X, y, grids[grid - 1], outer, 2, rule, seed=seed)
+        alone = jl.nested_cv(jl.Ridge(), X, y, grids[grid - 1], outer, 2, rule, seed=seed, final=None)
         np.testing.assert_allclose(rows["mse"], alone.scores["mse"], rtol=1e-9)
+        np.testing.assert_allclose(rows["pooled_r2"], alone.pooled["r2"], rtol=1e-9)
+        np.testing.assert_allclose(rows["baseline_mse"], alone.baseline["mse"], rtol=1e-9)
+        assert set(rows["notes"]) == {"\n".join(alone.notes)}
         assert rows["alpha"].tolist() == [point["alpha"] for point in alone.best_params]
         if data == "ar":
             errors = np.array([fitted.coef_ for fitted in alone.fold_models]) - draw(seed).coef
@@ -55,6 +58,13 @@ def test_arrays_with_groups_and_a_row_for_each_point(tmp_path):
     alone = jl.nested_cv(jl.Ridge(), X, y, ALPHAS, 3, 2, groups=groups)
     np.testing.assert_allclose(table["inner_loss"], alone.inner_loss.mean(axis=1).ravel(), rtol=1e-9)
     assert table["alpha"][table["chosen"]].tolist() == [point["alpha"] for point in alone.best_params]
+
+
+def test_an_empty_model_ties_its_baseline_under_leave_one_out(tmp_path):
+    data = {"X": draw(0).X[:20], "y": ["case", "control"] * 10}
+    spec = {"data": data, "models": {"model": "lasso", "grid": {"alpha": 1000}}, "splits": {"outer": "loo", "inner": 2}}
+    table = jl.sweep(spec, tmp_path / "out").to_frame()
+    assert table["auc"].isna().all() and set(table["pooled_auc"]) == set(table["baseline_auc"]) == {0.5}
 
 
 def test_a_piece_that_cannot_run_is_warned_of(tmp_path):

@@ -36,7 +36,7 @@ def sweep(
     """
     from jaxlasso.studies.sweep.nested import NestedPlan
     from jaxlasso.studies.sweep.run import run_plan
-    from jaxlasso.studies.sweep.sources import Unchecked
+    from jaxlasso.studies.sweep.sources import Observed, Unchecked
     from jaxlasso.studies.sweep.stored import read_spec_for
 
     parsed = read_spec_for(spec, out, other_version)
@@ -44,7 +44,9 @@ def sweep(
         NestedPlan(parsed), out, client=client, workers=workers, device=device, other_version=other_version
     )
     for source in parsed.sources:
-        if isinstance(source, Unchecked):
+        if isinstance(source, Observed):
+            result.data[source.name] = source.decisions
+        elif isinstance(source, Unchecked):
             message = f"The results for '{source.name}' are of the data as it was then. {source.reason}"
             warnings.warn(message, JaxlassoWarning, stacklevel=2)
     if result.failed:

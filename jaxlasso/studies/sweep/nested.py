@@ -61,9 +61,14 @@ class NestedPlan:
         data, recipe = source.draw(seed), method.recipe
         model = recipe.estimator(data, source.family, seed)
         outer = values.scheme(scheme.outer, "outer")
+        arguments = recipe.arguments(data, seed, device)
+        if data.groups is None:  # the source has looked for subjects already
+            arguments["groups"] = "none"
         with warnings.catch_warnings():
             # The table counts these, and the sweep warns once.
             warnings.filterwarnings("ignore", ".* did not converge", JaxlassoWarning)
+            # How a frame's columns are read was said once, as the plan was described.
+            warnings.filterwarnings("ignore", "Left out |Read ", JaxlassoWarning)
             result = nested_cv(
                 model,
                 data.X,
@@ -72,10 +77,12 @@ class NestedPlan:
                 schemes.whole_table(outer, scheme.repeats, data, seed),
                 schemes.splitter(values.scheme(scheme.inner, "inner"), seed),
                 final=None,
-                **recipe.arguments(data, seed, device),
+                **arguments,
             )
         rows = _points if self.spec.detail == "points" else _folds
-        return rows(result, source, model.certified).assign(n=data.X.shape[0], p=data.X.shape[1])
+        frame = rows(result, source, model.certified)
+        features = data.X.shape[1] - sum(name in getattr(data.X, "columns", ()) for name in data.summary.left_out)
+        return frame.assign(n=data.X.shape[0], p=features, notes="\n".join(result.notes))
 
 
 def _check_usable(method: Method, sources: list[Source]) -> None:
@@ -100,9 +107,13 @@ def _tally(tuning: Any, certified: bool) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _folds(result: NestedResult, source: Source, certified: bool) -> pd.DataFrame:
-    """One row for each outer fold: its choice and its scores."""
+    """One row for each outer fold: its choice and its scores.
+
+    A fold's R² or AUC can be undefined, and their mean over small folds is biased, so each row has the piece's too.
+    """
     frame = result.to_frame()
-    extra: dict[str, Any] = {}
+    extra: dict[str, Any] = {f"pooled_{name}": score for name, score in result.pooled.items()}
+    extra |= {f"baseline_{name}": score for name, score in result.baseline.items()}
     if hasattr(result.fold_models[0], "coef_"):
         slopes = [model.coef_ for model in result.fold_models]
         extra["selected"] = [int(np.atleast_2d(coef).any(axis=0).sum()) for coef in slopes]

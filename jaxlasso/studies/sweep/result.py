@@ -21,10 +21,12 @@ class Sweep(display.Printable):
     failures: the labels and the error of the first few that failed. The table's `error` column has all.
     fits, unconverged: the fits behind the table, and those among them that missed their tolerance.
     versions: the versions of jaxlasso that computed the pieces.
+    data: for each table that was read, its family, its groups, and any columns that were left out unasked.
     """
 
     def __init__(self, table: Path, pieces: int, computed: int, labels: list[str], versions: list[str]) -> None:
         self.table, self.pieces, self.computed, self.versions = table, pieces, computed, versions
+        self.data: dict[str, str] = {}
         self.failures: list[dict[str, Any]] = []
         totals: Counter[str] = Counter()
         with pq.ParquetFile(table) as file:
@@ -44,7 +46,7 @@ class Sweep(display.Printable):
         return pd.read_parquet(self.table)
 
     def to_dict(self) -> dict[str, Any]:
-        return self._export("table rows pieces computed failed failures fits unconverged versions")
+        return self._export("table rows pieces computed failed failures fits unconverged versions data")
 
     def describe_failures(self) -> str:
         lines = [f"{self.failed:,} of {self.pieces:,} pieces failed. Running the sweep again retries them."]
@@ -55,7 +57,7 @@ class Sweep(display.Printable):
 
     def __str__(self) -> str:
         earlier = f", {self.pieces - self.computed:,} of them from an earlier run" * (self.computed < self.pieces)
-        return (
-            f"{self.pieces - self.failed:,} of {self.pieces:,} pieces are done{earlier}.\n"
-            f"{self.rows:,} rows from {self.fits:,} fits are in {self.table}"
-        )
+        lines = [f"In '{name}', {decisions}." for name, decisions in self.data.items()]
+        lines.append(f"{self.pieces - self.failed:,} of {self.pieces:,} pieces are done{earlier}.")
+        lines.append(f"{self.rows:,} rows from {self.fits:,} fits are in {self.table}")
+        return "\n".join(lines)

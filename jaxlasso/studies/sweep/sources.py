@@ -18,8 +18,11 @@ from jaxlasso.core.errors import InputError, check_integer
 from jaxlasso.io.dataset import Dataset, Summary, read_dataset
 from jaxlasso.io.options import FileOptions, ModelOptions, Roles
 from jaxlasso.io.recipe import Recipe
-from jaxlasso.selection.features import encode
+from jaxlasso.io.selectors import name_list
+from jaxlasso.selection.alignment import aligned
+from jaxlasso.selection.features import encode, identifier_columns
 from jaxlasso.selection.inputs import check_groups, check_weight
+from jaxlasso.selection.subjects import subject_groups
 from jaxlasso.studies.designs import Design, Sample
 from jaxlasso.studies.sweep.entries import keyed, listed, text, with_keys
 
@@ -57,6 +60,7 @@ class Observed:
     name: str
     family: str
     data: Dataset
+    is_family_given: bool
     is_plain: bool  # a table of numbers that left the reader nothing to decide, so every version reads it alike
 
     @property
@@ -66,6 +70,17 @@ class Observed:
     @property
     def summary(self) -> str:
         return str(self.data.summary)
+
+    @property
+    def decisions(self) -> str:
+        """What the results rest on that the spec may not have said."""
+        summary = self.data.summary
+        found = [f"the family is {self.family}"]
+        if "groups" in summary.roles:
+            found.append(f"the groups are '{summary.roles['groups']}'")
+        if judged := _left_out_unasked(summary):
+            found.append(f"left out {name_list(judged)}")
+        return "; ".join(found)
 
     def describe(self) -> dict[str, Any]:
         """The values as read, so a file may move or be saved again, but no cell that matters may change."""
@@ -175,9 +190,13 @@ def _file(path: Path, roles: Roles, options: FileOptions) -> tuple[Dataset, bool
     """The table, and whether it is plain."""
     data = read_dataset(path, roles, options)
     summary = data.summary
-    judged = set(summary.left_out.values()) - {"--drop", "not in --features"}
+    judged = _left_out_unasked(summary)
     decided = judged or summary.categories or summary.notes or summary.rows_without_target or "sheet" in summary.source
     return data, not decided and data.groups is None and data.y.dtype != object
+
+
+def _left_out_unasked(summary: Summary) -> list[str]:
+    return [name for name, why in summary.left_out.items() if why not in ("--drop", "not in --features")]
 
 
 def _options(group: Any, given: dict[str, Any]) -> Any:
@@ -206,27 +225,37 @@ def _designs(entry: dict[str, Any]) -> list[Source]:
     return found
 
 
-def _array_keys(entry: dict[str, Any]) -> dict[str, Any]:
+def _array_keys(entry: dict[str, object]) -> dict[str, object]:
     return keyed(entry, ("X", "y", "name", "family", "groups", "weights", "offset"), needs=["y"])
 
 
 def _arrays(given: dict[str, Any]) -> tuple[Dataset, bool]:
+    """Rows are matched, and subjects found, as by `nested_cv`. Doing so here stops a doubt before any work."""
     X = given["X"] if isinstance(given["X"], pd.DataFrame) else pd.DataFrame(encode(given["X"])[0])
-    y = np.asarray(given["y"])
+    keys = ("y", "groups", "weights", "offset")
+    y, groups, weights, offset = in_order = [aligned(given.get(key), given["X"], key) for key in keys]
+    y = np.asarray(y)
     if y.shape != (len(X),) or pd.isna(y).any():
         raise InputError(f"y must have one value, not missing, for each of the {len(X)} rows of X.")
+    data = _as_dataset(X, y.astype(object) if y.dtype.kind in "US" else y)
+    data.summary.left_out = dict.fromkeys(identifier_columns(X), "identifier")
+    if groups is None and (subjects := subject_groups(given["X"], y)):
+        data.summary.roles["groups"], groups = subjects
+    elif isinstance(groups, str) and groups == "none":
+        groups = None
     data = replace(
-        _as_dataset(X, y.astype(object) if y.dtype.kind in "US" else y),
-        groups=check_groups(given.get("groups"), len(X)),
-        weights=None if given.get("weights") is None else check_weight(given["weights"], len(X)),
-        offset=None if given.get("offset") is None else np.asarray(given["offset"]),
+        data,
+        groups=check_groups(groups, len(X)),
+        weights=None if weights is None else check_weight(weights, len(X)),
+        offset=None if offset is None else np.asarray(offset),
     )
-    return data, X is not given["X"]
+    is_moved = any(part is not given.get(key) for key, part in zip(keys, in_order, strict=True))
+    return data, not (is_moved or data.summary.left_out) and all(dtype.kind in "biuf" for dtype in X.dtypes)
 
 
 def _observed(name: str, asked: str, data: Dataset, is_plain: bool) -> Source:
     family, y = Recipe(ModelOptions(family=asked)).prepare(data)
-    return Observed(name, family, replace(data, y=y), is_plain)
+    return Observed(name, family, replace(data, y=y), asked != "auto", is_plain)
 
 
 def _as_dataset(X: Any, y: np.ndarray) -> Dataset:

@@ -37,5 +37,5 @@ def _as_recorded(source: Source, recorded: dict[str, object]) -> Source:
         return replace(source, description=recorded | source.description)
     if isinstance(source, Observed) and not source.is_plain and source.describe() != recorded:
         reason = "Its values have changed, or this version reads its labels, identifiers or groups in another way."
-        return Unchecked(source.name, reason, recorded | {"family": source.family})
+        return Unchecked(source.name, reason, recorded | ({"family": source.family} if source.is_family_given else {}))
     return source

@@ -6,7 +6,7 @@ import logging
 import os
 import shutil
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 
 import dask
@@ -50,7 +50,7 @@ def started(count: int, device: str) -> Iterator[Client]:
     with (
         _own_environment(),
         dask.config.set(_CONFIG),
-        SpecCluster(workers, scheduler, silence_logs=_QUIET) as cluster,
+        _cluster(workers, scheduler) as cluster,
         Client(cluster, set_as_default=False) as client,
     ):
         try:
@@ -62,6 +62,16 @@ def started(count: int, device: str) -> Iterator[Client]:
                 with suppress(psutil.NoSuchProcess):
                     if pid := nanny.pid:
                         psutil.Process(pid).kill()
+
+
+def _cluster(workers: Mapping[int, object], scheduler: Mapping[str, object]) -> SpecCluster:
+    try:
+        return SpecCluster(workers, scheduler, silence_logs=_QUIET)
+    except RuntimeError as error:
+        raise InputError(
+            f"The Dask workers died as they started ({error}). Each imports the main script again, so a script must "
+            'start its sweep under `if __name__ == "__main__":`. If it does, memory may be short: use fewer workers.'
+        ) from error
 
 
 @contextmanager
