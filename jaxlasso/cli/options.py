@@ -56,11 +56,6 @@ class Features(Roles):
     drop: Annotated[Sequence[str], _columns("Leave these out.")] = ()
     keep: Annotated[Sequence[str], _columns("Use these although they look like row numbers or identifiers.")] = ()
     categorical: Annotated[Sequence[str], _columns("Read these as categories, with their labels as typed.")] = ()
-
-
-@dataclass(frozen=True)
-class Columns(Features):
-    unpenalized: Annotated[Sequence[str], _columns("Always keep these in the model, with no penalty.")] = ()
     groups: Annotated[
         str | None,
         _column(
@@ -69,6 +64,11 @@ class Columns(Features):
             "none turns that off.",
         ),
     ] = None
+
+
+@dataclass(frozen=True)
+class Columns(Features):
+    unpenalized: Annotated[Sequence[str], _columns("Always keep these in the model, with no penalty.")] = ()
     weights: Annotated[str | None, _column("COLUMN", "Row weights; 2 counts as a repeated row.")] = None
     offset: Annotated[
         str | None, _column("COLUMN", "Added to the linear predictor, such as the log of an exposure.")

@@ -21,6 +21,10 @@ from jaxlasso.io.sheet_xml import merged_downwards, uncomputed_formulas
 
 MAX_BYTES = 2**30
 MAX_CELLS = 50_000_000
+# The three encodings that Excel saves. Tables hold too few letters to tell other code pages apart, or to rank these
+# by their language; but text is almost never valid UTF-8 by accident, so their order decides.
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_MOST_CHAOS = 0.2  # charset-normalizer's own limit, past which text looks like another code page's
 SEPARATOR_NAMES = {"tab": "\t", "semicolon": ";", "comma": ",", "bar": "|", "space": " "}
 
 
@@ -111,9 +115,9 @@ def _decode(path: Path, encoding: str | None) -> tuple[str, str]:
             return data.decode(encoding), encoding
         except (UnicodeError, LookupError) as error:
             raise InputError(f"{path.name} cannot be read with --encoding {encoding}: {error}.") from None
-    # The three encodings that Excel saves. Tables hold too few letters to tell other code pages apart.
-    match = from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
-    if match is None:
+    matches = from_bytes(data, cp_isolation=_ENCODINGS, threshold=np.inf)
+    match = min(matches, key=lambda match: _ENCODINGS.index(match.encoding), default=None)
+    if match is None or (match.encoding == "cp1252" and match.chaos > _MOST_CHAOS):
         raise InputError(
             f"{path.name} is not text in UTF-8, UTF-16 or Windows-1252. If it is text, name its encoding "
             "with --encoding; a workbook, Parquet or NumPy file needs its usual extension."

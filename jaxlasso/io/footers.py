@@ -29,7 +29,7 @@ def split_footer(
         return rows, []
     end, probed = len(rows), np.flatnonzero(numeric)[:50]
     used = np.flatnonzero((~parsed.empty[rows[: len(rows) // 2 + 1]]).any(axis=0))
-    is_sure, unsure = False, []
+    unsure = list[int]()
     while end > 1:
         row, above, text = rows[end - 1], rows[: end - 1], cells.row(rows[end - 1])
         words = np.flatnonzero(parsed.word[row])
@@ -40,13 +40,13 @@ def split_footer(
         given = ~np.isnan(values)
         summed = end > 4 and (values[given] != 0).sum() > 1 and np.allclose(values[given], sums[given], 1e-6, 0)
         if summed or any(map(_SUMMARY.fullmatch, labels)):
-            is_sure = True
+            unsure.clear()  # whatever follows a summary is one too
         elif not is_note:
-            if not (labels and labels[0] == next(filter(None, text)) and _SUMMARY_OR_NAME.fullmatch(labels[0])):
+            if len(above) < _LONGEST_FOOTER or next(filter(None, text)) not in labels:
                 break
             unsure.append(row)
         end -= 1
-    if unsure and not is_sure:
+    if unsure:
         raise _question(cells, rows[rows <= unsure[0]], np.array(unsure[::-1]), "which may name a summary")
     _check_after_gap(cells, parsed, rows[:end], int(used[0]))
     for column in used[:2]:

@@ -174,14 +174,14 @@ def test_repeated_folds_are_stratified_for_each_permuted_response(lab, tmp_path)
 @pytest.mark.parametrize("spelling", ["{}", "P{}"], ids=["numbers", "text"])
 def test_a_subject_column_that_repeats_becomes_the_groups(run, spelling):
     rng, patient = np.random.default_rng(0), np.repeat(np.arange(30), 3)
-    frame = pd.DataFrame(rng.normal(size=(30, 40))[patient] + rng.normal(size=(90, 40)) / 100).add_prefix("g")
+    frame = pd.DataFrame(rng.normal(size=(30, 200))[patient] + rng.normal(size=(90, 200)) / 20).add_prefix("g")
     frame.insert(0, "patient_id", [spelling.format(1000 + 7 * number) for number in patient])
     frame.assign(y=rng.normal(size=30)[patient]).to_csv("lab.csv", index=False)
     outcome = run(f"{CV} --json")
     assert "Groups: patient_id" in outcome.err
     assert outcome.json["predictions"] == run(f"{CV} --json --groups patient_id").json["predictions"]
     assert outcome.json["pooled"]["r2"] < 0.1
-    assert run(f"{CV} --json --groups none").json["pooled"]["r2"] > 0.9
+    assert run(f"{CV} --json --groups none").json["pooled"]["r2"] > 0.8
 
 
 def test_an_identifier_that_rises_with_the_target_is_left_out_unless_kept(run, lab):

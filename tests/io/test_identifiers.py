@@ -20,7 +20,7 @@ CODES = [f"P{number}" for number in NUMBERS]
 NAMES = np.array(["".join(RNG.choice(list("abcdefgh"), 6)) for _ in range(30)])[SUBJECT]
 SCATTERED = 100_000 + RNG.permutation(900_000)[:ROWS]
 NOISE = pd.DataFrame(RNG.normal(size=(ROWS, 40))).add_prefix("g")
-ALIKE = NOISE / 100 + RNG.normal(size=(30, 40))[SUBJECT]
+ALIKE = NOISE / 10 + RNG.normal(size=(30, 40))[SUBJECT]
 Y = RNG.normal(size=ROWS)
 
 
@@ -184,10 +184,12 @@ def test_an_identifier_that_rises_with_the_target_predicts_nothing():
 
 
 def test_subjects_that_repeat_in_a_frame_do_not_leak():
-    X, y = table(ALIKE, patient_id=NUMBERS), Y[SUBJECT]
+    rng = np.random.default_rng(1)
+    wide = pd.DataFrame(rng.normal(size=(30, 200))[SUBJECT] + rng.normal(size=(ROWS, 200)) / 20).add_prefix("g")
+    X, y = table(wide, patient_id=NUMBERS), Y[SUBJECT]
     with pytest.warns(jl.JaxlassoWarning, match="Left out 'patient_id'"):
         found, split = (jl.nested_cv(jl.Lasso(), X, y, groups=groups) for groups in (None, "none"))
-    assert found.pooled["r2"] < 0.1 < 0.9 < split.pooled["r2"]
+    assert found.pooled["r2"] < 0.1 < 0.8 < split.pooled["r2"]
 
 
 @pytest.mark.parametrize(

@@ -95,6 +95,13 @@ def test_saved_text_reads_as_the_clean_file(tmp_path, way):
     assert_clean(read(tmp_path, SAVED[way]))
 
 
+def test_utf_8_with_few_letters_is_not_taken_for_a_code_page(tmp_path):
+    values = np.random.default_rng(0).normal(size=24).round(3)
+    rows = [f"{1000 + i * i},{value},{['case', 'control'][i % 2]}\n" for i, value in enumerate(values)]
+    data = read(tmp_path, "sample_id,conc,y\n" + "".join(rows).replace("-", "−"))
+    assert data.X["conc"].tolist() == values.tolist()
+
+
 def test_options_override_the_reader(tmp_path):
     assert_clean(read(tmp_path, text().encode("mac_roman"), encoding="mac_roman"))
     assert_clean(read(tmp_path, text("~"), separator="~"))
