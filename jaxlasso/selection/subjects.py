@@ -89,8 +89,8 @@ def choose_subjects(
     """The subjects among the columns in `found`. `numbers` are measurements on the rows, with these `names`."""
     sure = [column for kind, column in found.values() if kind is Kind.SUBJECT]
     people = [column for column in sure if naming(column.name) in (Naming.SUBJECT_ID, Naming.SUBJECT)]
-    for name, (kind, column) in {} if people else found.items():
-        if kind is Kind.SUBJECT or name in kept:
+    for name, (kind, column) in found.items():
+        if people or kind is Kind.SUBJECT or name in kept:  # a column of patients leaves no doubt
             continue
         if why := _doubt(kind, column, found, names, numbers, y):
             raise InputError(
@@ -158,8 +158,9 @@ def _rows_are_alike(column: Column, numbers: np.ndarray) -> bool:
     """Whether rows that share a value are far closer to one another than to the rows of the next value."""
     order = np.argsort(column.codes, kind="stable")[len(column.codes) - column.filled :][:_MOST_ROWS_COMPARED]
     rows = np.ma.masked_invalid(numbers[order])
-    # Two rows taken at random are at a distance of about 1.
-    distance = ((rows[1:] - rows[:-1]) ** 2 / (2 * rows.var(axis=0))).mean(axis=1).filled(0)
+    with np.errstate(over="ignore", invalid="ignore"):  # values too large to square are refused later, by name
+        # Two rows taken at random are at a distance of about 1.
+        distance = ((rows[1:] - rows[:-1]) ** 2 / (2 * rows.var(axis=0))).mean(axis=1).filled(0)
     same = np.diff(column.codes[order]) == 0
     # Exact copies are kept together in any case, and equal rows of a few categories prove nothing.
     within, across = distance[same & (distance > 0)], distance[~same & (distance > 0)]
