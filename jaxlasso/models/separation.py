@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-# Of the rows' total weight. Balanced margins leave about 1e-15 of it; one separated row leaves its own margin.
-_BALANCED = 1e-10
+_LEAST_RISE = 1e-6  # in sds of the columns: ten times what the linear program may leave a constraint short by
+_ROUNDING = 1e-14  # of a weighted sum of standardised rows, relative to the weights' sum
 
 
 class Sample(NamedTuple):
@@ -83,15 +83,31 @@ def _needed(sample: Sample, columns: np.ndarray) -> np.ndarray:
 
 
 def _separates(sample: Sample) -> bool:
-    """By Stiemke's lemma, no direction separates just when some positive weights make the margins sum to zero."""
-    from scipy.optimize import nnls
+    """Whether some direction raises the sum of the margins and lowers none."""
+    from scipy.optimize import linprog
 
     if not (sample.x.size and sample.can_separate):
         return False
     margins, limits = _margins(sample)
-    # Each margin's weight is 1 plus what is found here. A limit need not be strictly met, so its weight may be 0.
-    extra, imbalance = nnls(np.concatenate([margins, limits]).T, -margins.sum(axis=0))
-    return bool(imbalance > _BALANCED * (len(margins) + extra.sum()))
+    forms, total = np.concatenate([margins, limits]), margins.sum(axis=0)
+    if _balance(forms, total):
+        return False
+    best = linprog(-total, -forms, np.zeros(len(forms)), bounds=(-1, 1))
+    return bool(best.success and -best.fun > _LEAST_RISE)
+
+
+def _balance(forms: np.ndarray, total: np.ndarray) -> bool:
+    """Whether weights of 0 or more make the forms cancel `total`, which proves that no direction raises it.
+
+    That settles most fits at a small share of the linear program's cost. Huge weights would cancel only by rounding.
+    """
+    from scipy.optimize import nnls
+
+    try:
+        weight, imbalance = nnls(forms.T, -total)
+    except (RuntimeError, np.linalg.LinAlgError):  # before SciPy 1.15, dependent forms can defeat it
+        return False
+    return bool(imbalance + _ROUNDING * weight.sum() < _LEAST_RISE / np.sqrt(len(total)))
 
 
 def _margins(sample: Sample) -> tuple[np.ndarray, np.ndarray]:

@@ -257,3 +257,13 @@ def test_separation_is_found_just_where_a_linear_program_finds_it(intercept):
         assert separation.alone(sample, np.zeros(3, bool)).tolist() == [separates([j]) for j in range(3)]
         verdicts.append(bool(sets))
     assert 5 < sum(verdicts) < 95
+
+
+def test_separation_is_found_where_only_huge_weights_balance_the_rows(monkeypatch):
+    def by_rounding(forms, total):
+        return np.full(forms.shape[1], 1e13), 0.0
+
+    x, y = np.array([[0.0, 1], [1, 2], [2, 3], [1, 0], [2, 1], [3, 2]]), np.array([0.0, 0, 0, 1, 1, 1])
+    monkeypatch.setattr("scipy.optimize.nnls", by_rounding)
+    sample = separation.Sample(x, y, "binomial", True, np.full(2, -np.inf), np.full(2, np.inf))
+    assert [own.tolist() for own in separation.together(sample, np.arange(2))] == [[0, 1]]
