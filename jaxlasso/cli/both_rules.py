@@ -31,17 +31,20 @@ class BothRules:
         # Several classes have a coefficient each, which is too much for one cell.
         names = [name for name in dict.fromkeys(used["1se"] + used["min"]) if np.ndim(sizes["min"][name]) == 0]
         shown = names[:_MOST_FEATURES]
-        columns = {"rule": [*least.best_params, f"tuning loss ({least.scoring})", "features used", *shown]}
+        first = ["(intercept)"] if np.ndim(effects["min"].get("intercept", [])) == 0 else []
+        columns = {"rule": [*least.best_params, f"tuning loss ({least.scoring})", "features used", *first, *shown]}
         for rule, tuning in self.tunings.items():
             head = [*tuning.best_params.values(), tuning.mean_loss[tuning.best_index], len(used[rule])]
-            columns[rule] = head + [sizes[rule][name] for name in shown]
+            columns[rule] = head + [effects[rule]["intercept"] for _ in first] + [sizes[rule][name] for name in shown]
         more = f"\n... and {len(names) - len(shown)} more" * (len(names) > len(shown))
+        meaning = display.log_odds(least.model) and f"\nThe coefficients are {display.log_odds(least.model)}."
         return (
             "The least loss (min), and the simplest model within one standard error of it (1se)\n"
-            f"{display.table(columns)}{more}"
+            f"{display.table(columns)}{more}{meaning}"
         )
 
 
 def both_rules(tuning: Any) -> dict[str, BothRules]:
-    """The extra part of the output, where the tuning was by cross-validation."""
-    return {"rules": BothRules(tuning)} if tuning is not None and tuning.rule in ("min", "1se") else {}
+    """The extra part of the output, where the tuning has a standard error."""
+    has_error = tuning is not None and np.isfinite(tuning.standard_error[tuning.best_index])
+    return {"rules": BothRules(tuning)} if has_error else {}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -35,6 +35,13 @@ class Columns:
         widths = [len(self.levels[name]) if name in self.levels else 1 for name in self.names]
         return np.repeat(np.arange(self.count), widths)
 
+    def level_blocks(self) -> dict[str, slice]:
+        """The columns of X that each text column became, if any."""
+        if not self.levels or self.names is None:
+            return {}
+        first = np.searchsorted(self.origin(), np.arange(self.count + 1))
+        return {name: slice(first[j], first[j + 1]) for j, name in enumerate(self.names) if self.levels.get(name)}
+
 
 @dataclass(frozen=True)
 class Data:
@@ -51,6 +58,25 @@ class Data:
     source: Any = None  # X as the user gave it, for estimators from other libraries
     groups: np.ndarray | None = None  # (n,), for an estimator that makes folds of its own
     cache: dict[Any, Any] = field(default_factory=dict)  # arrays that a model derives from X once per call
+    time_gap: int | None = None  # for rows in time order: how many lie between a training set and its test rows
+    notes: list[str] = field(default_factory=list)  # what was decided about the rows and their folds
+
+    def note(self, sentence: str) -> None:
+        if sentence not in self.notes:
+            self.notes.append(sentence)
+
+    def source_rows(self, rows: np.ndarray | slice) -> Any:
+        """These rows of a data frame as it was given, or else of X."""
+        if not hasattr(self.source, "columns"):
+            return self.X[rows]
+        positions = np.arange(len(self.X))[rows]
+        return self.source.take(positions) if hasattr(self.source, "take") else self.source[positions]  # as in Polars
+
+    def take(self, rows: np.ndarray) -> Data:
+        """A table of these rows."""
+        offset, groups = (None if values is None else values[rows] for values in (self.offset, self.groups))
+        source = self.source_rows(rows) if hasattr(self.source, "columns") else None
+        return replace(self, X=self.X[rows], y=self.y[:, rows], offset=offset, groups=groups, source=source, cache={})
 
     def width(self, weight: np.ndarray) -> np.ndarray:
         """p for each row set in `weight`. A level that a row set lacks is not one of its columns."""

@@ -13,6 +13,7 @@ from jaxlasso.core.errors import InputError
 
 AnyArray = Any  # a NumPy or JAX array
 Score = Callable[[AnyArray, AnyArray, AnyArray], AnyArray]
+_TIE = 1e-9  # in log-odds or probability; classes this close differ only by a solver's rounding
 
 
 def _mean(values: AnyArray, weight: AnyArray) -> AnyArray:
@@ -76,8 +77,20 @@ def _binomial_deviance(y: AnyArray, eta: AnyArray, weight: AnyArray) -> AnyArray
     return 2 * _mean(eta.__array_namespace__().logaddexp(0, (1 - 2 * y) * eta), weight)
 
 
+def likeliest(by_class: AnyArray) -> AnyArray:
+    """The position of the greatest value on the last axis. A tie goes to the first class."""
+    return (by_class >= by_class.max(axis=-1, keepdims=True) - _TIE).argmax(axis=-1)
+
+
+def class_evidence(family: str, eta: AnyArray, number: int) -> AnyArray:
+    """What ranks rows for one class against the rest. It keeps apart probabilities that would round to 0."""
+    if family == "binomial":
+        return eta if number else -eta
+    return _log_softmax(eta)[..., number]
+
+
 def _accuracy(y: AnyArray, eta: AnyArray, weight: AnyArray) -> AnyArray:
-    return _mean(1.0 * (eta.argmax(axis=-1) == y), weight)
+    return _mean(1.0 * (likeliest(eta) == y), weight)
 
 
 def _balanced_accuracy(y: AnyArray, eta: AnyArray, weight: AnyArray) -> AnyArray:

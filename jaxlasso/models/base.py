@@ -10,16 +10,20 @@ from functools import cache
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from jaxlasso.core.data import Columns, Data, Lanes
 from jaxlasso.core.errors import InputError, JaxlassoWarning
 from jaxlasso.core.fits import Fits, Status
 from jaxlasso.core.grid import Axes, Grid, Params
-from jaxlasso.core.metrics import Metric, mean_response
+from jaxlasso.core.metrics import Metric, likeliest, mean_response
 from jaxlasso.models.ranges import Range
+from jaxlasso.selection import notes
+from jaxlasso.selection.alignment import aligned
 from jaxlasso.selection.inputs import check_data, check_new_data, check_weight
+from jaxlasso.selection.levels import filled
+from jaxlasso.selection.solving import solve
 
 # What `get_params` lists, by class. Reading the signature each time would cost a tenth of a small fit.
 parameter_names: Callable[[type], tuple[str, ...]] = cache(lambda kind: tuple(inspect.signature(kind).parameters))
@@ -67,9 +71,9 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None, device: str = "auto") -> Self:
         """Fit one point on one row set, as a single lane of the engine."""
         self.check({})
-        data = check_data(self, X, y if y is None else as_vector(y), offset, device)
-        lanes = Lanes(check_weight(sample_weight, len(data.X))[None], np.zeros(1, int))
-        fits = self.solve(data, lanes, Grid.product({}, 1), None, keep=True)
+        data = check_data(self, X, y if y is None else as_vector(y, X), offset, device)
+        weight = check_weight(aligned(sample_weight, X, "sample_weight"), len(data.X))
+        fits = solve(self, data, Lanes(weight[None], np.zeros(1, int)), Grid.product({}, 1), None, keep=True)
         if fits.status[0, 0] == Status.DIVERGED:
             bound = fits.measures.get("bound")
             why = (
@@ -81,12 +85,14 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         if fits.status[0, 0] == Status.UNFINISHED and self.certified:
             warnings.warn("The fit did not converge to its tolerance. A larger max_iter may help.", JaxlassoWarning, 2)
         assert fits.store is not None
-        return self._adopt(data, fits.store.state(0, 0))
+        warn_of_notes(self._adopt(data, fits.store.state(0, 0)))
+        return self
 
     def _adopt(self, data: Data, state: dict[str, Any]) -> Self:
         for name in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, name)
         self.n_features_in_, self.levels_ = data.columns.count, data.columns.levels
+        self.level_shares_: dict[str, np.ndarray] = {}
         self.family_, self.uses_offset_ = data.family, data.offset is not None
         if data.columns.names is not None:
             self.feature_names_in_ = np.array(data.columns.names, object)
@@ -100,7 +106,8 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     def _columns(self) -> Columns:
         check_is_fitted(self)
         names = getattr(self, "feature_names_in_", None)
-        return Columns(self.n_features_in_, None if names is None else tuple(names), self.levels_)
+        shares = getattr(self, "level_shares_", {})
+        return Columns(self.n_features_in_, None if names is None else tuple(names), self.levels_, shares)
 
     @property
     def encoded_names_(self) -> list[str]:
@@ -116,7 +123,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         new = check_new_data(self, X, columns, self.family_, offset)
         if self.uses_offset_ and new.offset is None:
             raise InputError("This model was fitted with an offset, so predictions need one too.")
-        eta = self._linear_predictor(new.X)
+        eta = self._linear_predictor(filled(new.X, columns, columns.shares))
         return eta if new.offset is None else eta + new.offset
 
     def __sklearn_tags__(self) -> Any:
@@ -133,6 +140,10 @@ class Regressor(RegressorMixin, Estimator):  # type: ignore[misc]
         eta = self._eta(X, offset)
         return np.asarray(mean_response(self.family_, eta))
 
+    def score(self, X: object, y: object, sample_weight: object = None) -> float:
+        """R²."""
+        return default_score(self, X, y, sample_weight)
+
 
 class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
     outcome = "class"
@@ -148,13 +159,31 @@ class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
 
     def predict(self, X: Any, *, offset: Any = None) -> np.ndarray:
         """The likeliest class."""
-        likeliest = self.predict_proba(X, offset=offset).argmax(axis=1)
-        return np.asarray(self.classes_[likeliest])
+        eta = self._eta(X, offset)
+        return np.asarray(self.classes_[likeliest(np.c_[0 * eta, eta] if eta.ndim == 1 else eta)])
+
+    def score(self, X: object, y: object, sample_weight: object = None) -> float:
+        """Accuracy."""
+        return default_score(self, X, y, sample_weight)
 
 
-def as_vector(y: Any) -> np.ndarray:
+def default_score(model: BaseEstimator, X: object, y: object, sample_weight: object) -> float:
+    """scikit-learn's, with rows matched by name."""
+    kind = ClassifierMixin if is_classifier(model) else RegressorMixin
+    return float(kind.score(model, X, aligned(y, X, "y"), aligned(sample_weight, X, "sample_weight")))
+
+
+def warn_of_notes(model: BaseEstimator) -> None:
+    """An estimator has no result that could show them."""
+    for note in notes.of_fits(model, []):
+        warnings.warn(note, JaxlassoWarning, 3)
+
+
+def as_vector(y: object, X: object) -> np.ndarray:
     """An estimator fits one response; the verbs take many."""
-    y = np.asarray(y)
-    if y.ndim == 2 and y.shape[1] > 1:
-        raise InputError(f"y should be a 1d array, but has shape {y.shape}. fit_grid, tune and nested_cv take many.")
-    return y if y.ndim == 1 else np.asarray(column_or_1d(y, warn=True))
+    values = np.asarray(aligned(y, X, "y"))
+    if values.ndim == 2 and values.shape[1] > 1:
+        raise InputError(
+            f"y should be a 1d array, but has shape {values.shape}. fit_grid, tune and nested_cv take many."
+        )
+    return values if values.ndim == 1 else np.asarray(column_or_1d(values, warn=True))

@@ -7,15 +7,16 @@ from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, RegressorMixin, is_classifier
+from sklearn.base import BaseEstimator, MetaEstimatorMixin, RegressorMixin
 from sklearn.utils import get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from jaxlasso.core.errors import InputError
-from jaxlasso.models.base import as_vector, parameter_names
+from jaxlasso.models.base import as_vector, default_score, parameter_names, warn_of_notes
 from jaxlasso.models.elastic_net import ElasticNet, Lasso
-from jaxlasso.selection.tuning import tune
+from jaxlasso.selection.inputs import as_model, check_axes, check_folded
+from jaxlasso.selection.tuning import run_tuning
 
 
 def _model_has(method: str) -> Callable[[Any], bool]:
@@ -28,7 +29,7 @@ class SelfTuning(BaseEstimator):  # type: ignore[misc]
     cv: Any
     rule: Any
     scoring: str | None
-    random_state: int
+    random_state: int | None
 
     def _untuned(self) -> Any:
         raise NotImplementedError
@@ -40,23 +41,15 @@ class SelfTuning(BaseEstimator):  # type: ignore[misc]
         self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, offset: Any = None, device: str = "auto"
     ) -> Self:
         """Choose a point on these rows, and refit it on all of them."""
-        tuning = tune(
-            self._untuned(),
-            X,
-            y if y is None else as_vector(y),
-            self._grid(),
-            cv=self.cv,
-            rule=self.rule,
-            groups=groups,
-            sample_weight=sample_weight,
-            seed=self.random_state,
-            scoring=self.scoring,
-            offset=offset,
-            device=device,
-        )
+        model = as_model(self._untuned(), self._grid())
+        axes = check_axes(model, self._grid())
+        target = y if y is None else as_vector(y, X)
+        data, weight = check_folded(model, X, target, groups, sample_weight, offset, device)
+        (tuning,) = run_tuning(model, data, weight, axes, self.cv, self.rule, self.scoring, self.random_state)
         self.model_, self.best_params_, self.best_index_ = tuning.model, tuning.best_params, tuning.best_index
         self.params_, self.loss_ = tuning.params, tuning.loss
         self.mean_loss_, self.standard_error_ = tuning.mean_loss, tuning.standard_error
+        warn_of_notes(self.model_)
         return self
 
     def __getattr__(self, name: str) -> Any:
@@ -81,8 +74,7 @@ class SelfTuning(BaseEstimator):  # type: ignore[misc]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Accuracy for a classifier, and R² otherwise."""
-        kind = ClassifierMixin if is_classifier(self) else RegressorMixin
-        return float(kind.score(self, X, y, sample_weight))
+        return default_score(self, X, y, sample_weight)
 
     def __sklearn_tags__(self) -> Any:
         tags = copy.deepcopy(get_tags(self._untuned()))
@@ -106,7 +98,7 @@ class Tuned(MetaEstimatorMixin, SelfTuning):  # type: ignore[misc]
         rule: Any = "min",
         *,
         scoring: str | None = None,
-        random_state: int = 0,
+        random_state: int | None = 0,
     ) -> None:
         self.model, self.grid, self.cv, self.rule = model, grid, cv, rule
         self.scoring, self.random_state = scoring, random_state
@@ -118,7 +110,7 @@ class Tuned(MetaEstimatorMixin, SelfTuning):  # type: ignore[misc]
         return self.grid
 
 
-class LassoCV(RegressorMixin, SelfTuning):  # type: ignore[misc]
+class LassoCV(SelfTuning, RegressorMixin):  # type: ignore[misc]
     """`Tuned(Lasso(...), {"alpha": alphas})`. With no `alphas` the grid is automatic."""
 
     _kind: Any = Lasso
@@ -130,7 +122,7 @@ class LassoCV(RegressorMixin, SelfTuning):  # type: ignore[misc]
         cv: Any = 5,
         rule: Any = "min",
         scoring: str | None = None,
-        random_state: int = 0,
+        random_state: int | None = 0,
         standardize: bool = True,
         fit_intercept: bool = True,
         penalty_factor: Any = None,
@@ -171,7 +163,7 @@ class ElasticNetCV(LassoCV):
         cv: Any = 5,
         rule: Any = "min",
         scoring: str | None = None,
-        random_state: int = 0,
+        random_state: int | None = 0,
         standardize: bool = True,
         fit_intercept: bool = True,
         penalty_factor: Any = None,

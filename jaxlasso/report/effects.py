@@ -11,6 +11,7 @@ import numpy as np
 from jaxlasso.report import feature_plots, style
 from jaxlasso.report.feature_plots import MOST_FEATURES, MOST_PATHS, PER_SD
 from jaxlasso.report.view import Plot, Table, View
+from jaxlasso.selection.display import log_odds
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,8 @@ class Effects:
         if len(ranked):
             view.plots[kind] = self._sizes_plot(kind, ranked)
             if self.final is not None:
-                view.shown[f"The final model's {kind}, largest first"] = self._final_table(ranked)
+                meaning = log_odds(self.final) and f", as {log_odds(self.final)}"
+                view.shown[f"The final model's {kind}{meaning}, largest first"] = self._final_table(ranked)
         if self.folds:
             view.tables["selection"] = self._selection_frame
             if self._share.any():
@@ -93,17 +95,23 @@ class Effects:
         )
         draw = partial(feature_plots.sizes, names=self._entry_names(shown), final=final, folds=folds, unit=unit)
         caption = f"The largest {len(shown)} of the {len(ranked):,} that are not zero. " * (len(shown) < len(ranked))
+        caption += log_odds(self._any) and f"In {log_odds(self._any)}. "
         caption += "Dots far apart mean that the value depends on which rows were used." * bool(self.folds)
         return Plot(kind.capitalize(), caption, draw, style.rows_height(len(shown)))
 
     def _final_table(self, ranked: np.ndarray) -> Table:
-        table = {"feature": self._entry_names(ranked)}
+        table: dict[str, list[object]] = {"feature": list(self._entry_names(ranked))}
         table["coefficient" if self._linear else "importance"] = list(self._values[-1].ravel()[ranked])
         if self._linear:
             table["× sd"] = list(self._scaled[-1].ravel()[ranked])
         if self.folds:
             table["share of folds"] = list(self._share[ranked % len(self._names)])
-        return table
+        if not self._linear:
+            return table
+        intercepts = np.ravel(self.final.intercept_)
+        whose = [""] if len(intercepts) == 1 else [f" ({name})" for name in self.final.classes_]
+        first = {"feature": [f"(intercept){own}" for own in whose], "coefficient": list(intercepts)}
+        return {name: [*first.get(name, [np.nan] * len(intercepts)), *values] for name, values in table.items()}
 
     def _by_share(self) -> np.ndarray:
         return np.lexsort((-np.abs(self._scaled).mean(axis=(0, 1)), -self._share))
@@ -140,8 +148,8 @@ class Effects:
             listed = np.dstack([np.ones(intercepts.shape, bool), listed])
         model, k, j = np.nonzero(listed)
         columns = {"model": np.array(list(models))[model], "feature": names[j]}
-        if values.shape[1] > 1:
-            columns["class"] = self._any.classes_[k]
+        if self._linear:
+            columns |= _class_column(self._any, k)
         return pd.DataFrame(columns | {"coefficient" if self._linear else "importance": values[model, k, j]})
 
     def _selection_frame(self) -> Any:
@@ -163,6 +171,7 @@ def add_path(view: View, result: Any, model: Any, params: list[dict[str, Any]]) 
     if not any(len({point.get(axis) for point in params}) > 1 for axis in axes):
         return
     caption = "Fits on all rows as the penalty changes. The dashed line is the choice; the largest there are named."
+    caption += log_odds(model) and f" In {log_odds(model)}."
     view.plots["paths"] = Plot(
         "Coefficient paths", caption, lambda figure: feature_plots.paths(figure, result.path, model)
     )
@@ -174,8 +183,16 @@ def _path_frame(path: Any, model: Any) -> Any:
     import pandas as pd
 
     reach = np.abs(path.coef * path.sd).reshape(-1, len(path.sd)).max(axis=0)
-    at = np.nonzero(path.coef * (np.argsort(np.argsort(-reach, kind="stable")) < MOST_PATHS))
-    columns = {path.axis: path.values[at[0]], "feature": np.array(path.feature_names, object)[at[-1]]}
-    if path.coef.ndim == 3:
-        columns["class"] = model.classes_[at[1]]
-    return pd.DataFrame(columns | {"coefficient": path.coef[at]})
+    is_kept = np.argsort(np.argsort(-reach, kind="stable")) < MOST_PATHS
+    slopes = path.coef.reshape(len(path.values), -1, len(path.sd))
+    values = np.dstack([path.intercept.reshape(slopes.shape[:2]), slopes])
+    point, k, j = np.nonzero(np.dstack([np.ones(slopes.shape[:2], bool), (slopes != 0) & is_kept]))
+    columns = {path.axis: path.values[point], "feature": np.array(["(intercept)", *path.feature_names], object)[j]}
+    return pd.DataFrame(columns | _class_column(model, k) | {"coefficient": values[point, k, j]})
+
+
+def _class_column(model: object, predictor: np.ndarray) -> dict[str, np.ndarray]:
+    """The class that each coefficient describes. Of two classes, that is the second."""
+    if (classes := getattr(model, "classes_", None)) is None:
+        return {}
+    return {"class": classes[predictor + 1 if len(classes) == 2 else predictor]}

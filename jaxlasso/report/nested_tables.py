@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from jaxlasso.core.metrics import likeliest
+
 
 def scores(result: Any) -> dict[str, list[Any]]:
     return {
@@ -32,7 +34,7 @@ def predictions(result: Any) -> Any:
     if result.classes is not None:
         probabilities = np.c_[1 - predicted, predicted] if predicted.ndim == 1 else predicted
         columns["observed"] = result.classes[result.y[rows].astype(int)]
-        columns["predicted"] = result.classes[probabilities.argmax(axis=1)]
+        columns["predicted"] = result.classes[likeliest(probabilities)]
         columns |= {f"p({name})": p for name, p in zip(result.classes, probabilities.T, strict=True)}
     if (result.sample_weight != 1).any():
         columns["weight"] = result.sample_weight[rows]

@@ -7,8 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jaxlasso.core.metrics import likeliest
 from jaxlasso.report import style
 from jaxlasso.report.style import BLUE, GREY, INK, ORANGE, PLAIN, label
+from jaxlasso.selection.out_of_fold import OutOfFold
 
 _MOST_VECTOR_POINTS = 1000
 _MOST_CLASSES = 10
@@ -21,25 +23,26 @@ class Tested(NamedTuple):
     predicted: np.ndarray
     weight: np.ndarray
     classes: np.ndarray | None
+    out_of_fold: OutOfFold
 
     @classmethod
     def of(cls, result: Any) -> Tested:
-        rows = np.concatenate([test for _, test in result.splits])
+        rows = result.out_of_fold.rows
         kept = result.sample_weight[rows] > 0
         predicted = np.concatenate(result.fold_predictions)[kept]
-        return cls(result.y[rows][kept], predicted, result.sample_weight[rows][kept], result.classes)
+        weight = result.sample_weight[rows][kept]
+        return cls(result.y[rows][kept], predicted, weight, result.classes, result.out_of_fold)
 
     def probabilities(self) -> np.ndarray:
         """(rows, classes)."""
         return np.c_[1 - self.predicted, self.predicted] if self.predicted.ndim == 1 else self.predicted
 
-    def each_class(self) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
-        """The name, membership and probability of the second of two classes, or of each of the largest."""
+    def shown_classes(self) -> Iterator[tuple[int, str]]:
+        """The number and name of the second of two classes, or of each of the largest."""
         assert self.classes is not None
         total = np.bincount(self.y.astype(int), self.weight, len(self.classes))
-        shown = [1] if len(total) == 2 else np.sort(np.argsort(-total, kind="stable")[:_MOST_CLASSES])
-        for k in shown:
-            yield f"class {label(self.classes[k])}", self.y == k, self.probabilities()[:, k]
+        for k in [1] if len(total) == 2 else np.sort(np.argsort(-total, kind="stable")[:_MOST_CLASSES]):
+            yield int(k), f"class {label(self.classes[k])}"
 
 
 def _strips(ax: Any, rows: Sequence[np.ndarray]) -> None:
@@ -86,7 +89,7 @@ def confusion(figure: Any, tested: Tested) -> None:
     assert tested.classes is not None
     ax, count = figure.subplots(), len(tested.classes)
     table = np.zeros((count, count))
-    np.add.at(table, (tested.y.astype(int), tested.probabilities().argmax(axis=1)), tested.weight)
+    np.add.at(table, (tested.y.astype(int), likeliest(tested.probabilities())), tested.weight)
     share = table / np.maximum(table.sum(axis=1, keepdims=True), np.finfo(float).tiny)
     ax.imshow(share, cmap="Blues", vmin=0, vmax=1, aspect="auto", interpolation="none")
     if count <= _MOST_CLASSES:
@@ -101,25 +104,23 @@ def confusion(figure: Any, tested: Tested) -> None:
 
 
 def roc(figure: Any, tested: Tested) -> None:
-    from sklearn.metrics import auc, roc_curve
-
     ax = _unit_square(figure, "false positive rate", "true positive rate")
-    for i, (name, member, probability) in enumerate(tested.each_class()):
-        if member.any() and not member.all():
-            false, true, _ = roc_curve(member, probability, sample_weight=tested.weight)
-            ax.plot(false, true, color=style.colour(i), label=f"{name}: AUC {auc(false, true):.3f}")
+    for i, (number, name) in enumerate(tested.shown_classes()):
+        if not np.isnan(auc := tested.out_of_fold.class_auc(number)):
+            ax.plot(*tested.out_of_fold.roc(number), color=style.colour(i), label=f"{name}: AUC {auc:.3f}")
     if len(ax.lines) > 1:
         style.legend(ax, loc="lower right")
 
 
 def calibration(figure: Any, tested: Tested) -> None:
-    """Rows in bins of about equal size by their probability, which never part equal probabilities."""
+    """Rows in bins of about equal size by their rank within their fold, which never part equal ranks."""
     ax = _unit_square(figure, "predicted probability", "observed share")
     bins = int(np.clip(len(tested.y) // 15, 3, 10))
-    for i, (name, member, probability) in enumerate(tested.each_class()):
-        edges = np.quantile(probability, np.arange(1, bins) / bins)
-        group = np.unique(np.searchsorted(edges, probability), return_inverse=True)[1]
-        total, predicted, observed = (np.bincount(group, tested.weight * v) for v in (1, probability, member))
+    for i, (number, name) in enumerate(tested.shown_classes()):
+        rank, values = tested.out_of_fold.ranks(number), (1, tested.probabilities()[:, number], tested.y == number)
+        edges = np.quantile(rank, np.arange(1, bins) / bins)
+        group = np.unique(np.searchsorted(edges, rank), return_inverse=True)[1]
+        total, predicted, observed = (np.bincount(group, tested.weight * each) for each in values)
         ax.plot(predicted / total, observed / total, "o-", color=style.colour(i), markersize=4, label=name)
     style.legend(ax, loc="upper left")
 

@@ -94,7 +94,9 @@ def grid_fits(result: Any) -> View:
         values = np.array([result.params[point][axes[-1]] for point in points])
         if values.dtype.kind in "if" and len(points):
             coef = np.array([result.model(0, point).coef_ for point in points])
-            path = CoefficientPath(axes[-1], values, np.nan, coef, result.feature_names, np.ones(coef.shape[-1]))
+            intercept = np.array([result.model(0, point).intercept_ for point in points])
+            names, sd = result.feature_names, np.ones(coef.shape[-1])
+            path = CoefficientPath(axes[-1], values, np.nan, coef, intercept, names, sd)
             caption = "On the first row set, with any other axes at their first values."
             view.plots["paths"] = Plot(
                 "Coefficient paths",
@@ -173,9 +175,9 @@ def _add_predictions(view: View, tested: score_plots.Tested) -> None:
         "roc",
         "ROC curve",
         score_plots.roc,
-        f"From the pooled out-of-fold probabilities. The dashed line is chance.{each}",
+        f"The average of the outer folds' curves. The dashed line is chance.{each}",
     )
-    caption = f"Rows in groups of about equal size. Trustworthy probabilities lie near the dashed line.{each}"
+    caption = f"Rows grouped by their rank within their fold. Trustworthy probabilities lie near the dashed line.{each}"
     add("calibration", "Calibration", score_plots.calibration, caption)
 
 
@@ -184,7 +186,7 @@ def _add_surfaces(view: View, final: Surface | None, folds: list[Surface], scori
     if not (axes := varying(mapped.params)):
         return
     caption = "The loss that tuning minimised, with a dot at each choice."
-    caption += " The band is one standard error." * (final is not None and bool(final.error.any()))
+    caption += " The band is one standard error." * (final is not None and bool((final.error > 0).any()))
     caption += " Each line holds the other parameters at its own choice." * (len(axes) > 1)
     draw = partial(tuning_plots.curves, final=final, folds=folds, scoring=scoring)
     view.plots["validation"] = Plot("Validation curve", caption, draw)

@@ -8,7 +8,6 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from jaxlasso.core.errors import InputError
 from jaxlasso.selection.inputs import check_groups
 from jaxlasso.selection.splits import Split, check_seed, shuffled_splits
 
@@ -54,11 +53,9 @@ class Blocked3x2(_Halvings):
     halvings = 3
 
     def _halves(self, rows: int, strata: np.ndarray | None, groups: np.ndarray | None) -> list[Split]:
-        block = np.empty(rows, int)
-        for number, (_, own) in enumerate(shuffled_splits(4, "Blocked3x2", rows, strata, groups, self.seed)):
+        block, seed = np.empty(rows, int), check_seed(self.seed)
+        for number, (_, own) in enumerate(shuffled_splits(4, "Blocked3x2", rows, strata, groups, seed)):
             block[own] = number
-        if len(np.unique(block)) < 4:
-            raise InputError("Blocked3x2 needs four blocks, and these groups and classes leave one empty.")
         firsts = [(block == 0) | (block == partner) for partner in (1, 2, 3)]
         return [(np.flatnonzero(first), np.flatnonzero(~first)) for first in firsts]
 
@@ -70,5 +67,5 @@ class FiveByTwo(_Halvings):
     halvings = 5
 
     def _halves(self, rows: int, strata: np.ndarray | None, groups: np.ndarray | None) -> list[Split]:
-        seeds = np.random.SeedSequence(self.seed).generate_state(self.halvings).tolist()
+        seeds = np.random.SeedSequence(check_seed(self.seed)).generate_state(self.halvings).tolist()
         return [shuffled_splits(2, "FiveByTwo", rows, strata, groups, seed)[0] for seed in seeds]

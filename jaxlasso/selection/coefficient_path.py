@@ -18,6 +18,7 @@ class CoefficientPath:
     """Fits on all of a tuning's rows, in which only `axis` moves. Diverged fits are left out.
 
     coef: (values, p), or (values, classes, p), in the data's units.
+    intercept: (values,), or (values, classes).
     sd: (p,), each column's sd on those rows, which puts the coefficients on one scale.
     """
 
@@ -25,6 +26,7 @@ class CoefficientPath:
     values: np.ndarray
     chosen: float
     coef: np.ndarray
+    intercept: np.ndarray
     feature_names: list[str]
     sd: np.ndarray
 
@@ -48,10 +50,12 @@ def path_through(found: Search, task: int, point: int, model: Any) -> Coefficien
         lane, at = 0, np.arange(len(points))
     assert fits.store is not None
     stable = fits.status[lane, at] != Status.DIVERGED
-    coef = np.array([fits.store.state(lane, each)["coef_"] for each in at[stable]])
-    coef = coef[:, 0] if coef.shape[1:-1] == (1,) else coef
-    sd = column_sd(found.data.X, found.row_sets.train[task])
-    return CoefficientPath(axis, values[points[stable]], float(values[point]), coef, model.encoded_names_, sd)
+    states = [fits.store.state(lane, each) for each in at[stable]]
+    coef, intercept = (np.array([state[name] for state in states]) for name in ("coef_", "intercept_"))
+    if coef.shape[1:-1] == (1,):
+        coef, intercept = coef[:, 0], intercept[:, 0]
+    names, sd = model.encoded_names_, column_sd(found.data.X, found.row_sets.train[task])
+    return CoefficientPath(axis, values[points[stable]], float(values[point]), coef, intercept, names, sd)
 
 
 def column_sd(X: np.ndarray, weight: np.ndarray) -> np.ndarray:

@@ -15,12 +15,18 @@ from jaxlasso.core.fits import Status
 from jaxlasso.core.grid import Grid
 from jaxlasso.core.metrics import HIGHER_IS_BETTER, Metric
 from jaxlasso.selection import display, paired
+from jaxlasso.selection.balance import lacks_a_class
 from jaxlasso.selection.blocked import Blocked3x2, FiveByTwo
-from jaxlasso.selection.inputs import as_model, check_data, check_groups, check_weight
-from jaxlasso.selection.nested import nested_cv
+from jaxlasso.selection.criteria import Criterion, check_rule
+from jaxlasso.selection.fold_loss import lane_weights
+from jaxlasso.selection.inputs import as_model, check_axes, check_folded
+from jaxlasso.selection.nested import run_nested
+from jaxlasso.selection.plans import Planner, in_time_order
 from jaxlasso.selection.protocol import Model
 from jaxlasso.selection.solving import solve
-from jaxlasso.selection.splits import as_lanes, make_splits, reusable
+from jaxlasso.selection.splits import Split, as_lanes, check_seed, reusable
+from jaxlasso.selection.target_copy import refuse_target_copy
+from jaxlasso.selection.tuning import FOLDS
 
 _ROUNDING = 1e-10  # scores this close, relative to their size, are equal
 
@@ -34,18 +40,24 @@ class Comparison(display.Printable):
     best: the model with the best mean score, whether or not a test sets it apart.
     """
 
-    def __init__(self, scores: dict[str, np.ndarray], cv: Any, lanes: Lanes, scoring: str, device: str) -> None:
-        self.scores, self.scoring, self.device = scores, scoring, device
-        self.summary = {name: {"mean": own.mean(), "sd": own.std(ddof=1)} for name, own in scores.items()}
-        self.best = (max if scoring in HIGHER_IS_BETTER else min)(scores, key=lambda name: scores[name].mean())
+    def __init__(self, scores: dict[str, np.ndarray], cv: object, lanes: Lanes, metric: Metric, data: Data) -> None:
+        self.scores, self.scoring, self.device, self.notes = scores, metric.name, data.device, data.notes
+        # The tests on halves are defined for equal weights, which halves nearly have.
+        weight = np.ones(lanes.size) if isinstance(cv, Blocked3x2 | FiveByTwo) else lane_weights(metric, data, lanes)
+        self.summary = {
+            name: dict(zip(("mean", "sd"), paired.mean_and_sd(own, weight), strict=True))
+            for name, own in scores.items()
+        }
+        self.best = (max if metric.name in HIGHER_IS_BETTER else min)(scores, key=lambda k: self.summary[k]["mean"])
         pairs = list(itertools.combinations(scores, 2))
         differences = [_differences(scores[first], scores[second]) for first, second in pairs]
+        means = [np.average(own, weights=weight) for own in differences]
         self.tests: list[dict[str, Any]] = []
-        for outcomes in zip(*(_tests(own, cv, lanes) for own in differences), strict=True):
+        for outcomes in zip(*(_tests(own, weight, cv, lanes) for own in differences), strict=True):
             adjusted = paired.holm(np.array([outcome.p_value for outcome in outcomes]))
             self.tests += [
-                {"first": a, "second": b, "difference": own.mean(), **outcome._asdict(), "p_adjusted": p_value}
-                for (a, b), own, outcome, p_value in zip(pairs, differences, outcomes, adjusted, strict=True)
+                {"first": a, "second": b, "difference": mean, **outcome._asdict(), "p_adjusted": p_value}
+                for (a, b), mean, outcome, p_value in zip(pairs, means, outcomes, adjusted, strict=True)
             ]
 
     def to_frame(self) -> Any:
@@ -55,7 +67,7 @@ class Comparison(display.Printable):
         return pd.DataFrame(self.tests)
 
     def to_dict(self) -> dict[str, Any]:
-        return self._export("device scoring scores summary best tests")
+        return self._export("device scoring scores summary best tests notes")
 
     def __str__(self) -> str:
         tests = display.by_column(self.tests)
@@ -65,7 +77,7 @@ class Comparison(display.Printable):
             display.table({"model": list(self.summary), **display.by_column(list(self.summary.values()))}),
             display.table(tests),
         ]
-        return "\n\n".join(parts)
+        return "\n\n".join(parts) + display.notes(self.notes)
 
 
 def compare(
@@ -91,39 +103,50 @@ def compare(
     named = _by_name(models)
     if np.ndim(y) == 2 and np.shape(y)[1] > 1:
         raise InputError(f"compare takes one response, but y has shape {np.shape(y)}.")
-    y = y if y is None else np.ravel(y)
-    plain = {name: as_model(m._untuned() if _tunes_itself(m) else m) for name, m in named.items()}
+    plain = {name: as_model(m._untuned(), m._grid()) if _tunes_itself(m) else as_model(m) for name, m in named.items()}
     if len({model.outcome == "class" for model in plain.values()}) > 1:
         raise InputError("Classifiers and regressors cannot be compared with each other.")
-    tables = {name: check_data(model, X, y, offset, device, groups) for name, model in plain.items()}
-    data = next(iter(tables.values()))
-    if len({own.family for own in tables.values()}) > 1:
+    checked = {name: check_folded(model, X, y, groups, sample_weight, offset, device) for name, model in plain.items()}
+    data, weight = next(iter(checked.values()))
+    refuse_target_copy(data)
+    if len({own.family for own, _ in checked.values()}) > 1:
         scoring = scoring or "mse"  # counts beside numbers: they have no deviance in common
-    metrics = {name: Metric.named(own.family, scoring) for name, own in tables.items()}
-    weight, groups = check_weight(sample_weight, len(data.X)), check_groups(groups, len(data.X))
-    cv = Blocked3x2(seed) if cv is None else reusable(cv)
-    splits = make_splits(cv, "cv", data, 0, np.arange(len(data.X)), groups, seed)
+    metrics = {name: Metric.named(own.family, scoring) for name, (own, _) in checked.items()}
+    metric, seed = next(iter(metrics.values())), check_seed(seed)
+    cv = reusable(cv, Blocked3x2(seed))
+    splits = Planner(data, weight, seed, metric.name).splits(cv, "cv", 0, np.arange(len(data.X)), all_scores=False)
     if len(splits) < 2:
         raise InputError("cv gives one split, and a test needs at least two.")
     lanes, scores = as_lanes(splits, weight, np.zeros(len(splits), int)), {}
     for name, model in named.items():
-        scoring = metrics[name].name
-        if _tunes_itself(model):  # all of its tunings are then one set of lanes, and groups reach them
-            own = (model._grid(), splits, model.cv, model.rule, None, groups, weight, model.random_state)
-            result = nested_cv(model._untuned(), X, y, *own, scoring=model.scoring, offset=offset, device=device)
-            scores[name] = result.scores[scoring]
+        own = in_time_order(checked[name][0], splits)
+        if _tunes_itself(model):
+            scores[name] = _tuned_scores(model, plain[name], own, weight, splits)[metric.name]
         else:
-            scores[name] = _scores(name, plain[name], tables[name], lanes, metrics[name])
-        if not (defined := np.isfinite(scores[name])).all():
+            scores[name] = _scores(name, plain[name], own, lanes, metrics[name])
+        defined = np.isfinite(scores[name])
+        if metric.name == "balanced_accuracy":
+            defined &= ~lacks_a_class(splits, data.y[0], weight)
+        if not defined.all():
             raise InputError(
-                f"The {scoring} of {name} is undefined on split {defined.argmin() + 1}. "
+                f"The {metric.name} of {name} is undefined on split {defined.argmin() + 1}. "
                 "Use larger test sets or another scoring."
             )
-    return Comparison(scores, cv, lanes, str(scoring), data.device)
+    return Comparison(scores, cv, lanes, metric, data)
 
 
-def _tunes_itself(model: Any) -> bool:
+def _tunes_itself(model: object) -> bool:
     return hasattr(model, "_untuned") and not isinstance(model, type)
+
+
+def _tuned_scores(
+    tuned: Any, model: Model, data: Data, weight: np.ndarray, splits: list[Split]
+) -> dict[str, np.ndarray]:
+    """All of its tunings are one set of lanes, and groups reach them."""
+    rule, metric = check_rule(tuned.rule), Metric.named(data.family, tuned.scoring)
+    inner = None if isinstance(rule, Criterion) else reusable(tuned.cv, FOLDS)
+    plan = Planner(data, weight, check_seed(tuned.random_state), metric.name).inside(splits, inner, None, 0)
+    return run_nested(model, data, weight, [plan], check_axes(model, tuned._grid()), rule, None, metric)[0].scores
 
 
 def _by_name(models: Any) -> dict[str, Any]:
@@ -153,10 +176,10 @@ def _differences(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return np.where(np.isclose(first, second, rtol=_ROUNDING, atol=0), 0, first - second)
 
 
-def _tests(differences: np.ndarray, cv: Any, lanes: Lanes) -> list[paired.Outcome]:
+def _tests(differences: np.ndarray, weight: np.ndarray, cv: object, lanes: Lanes) -> list[paired.Outcome]:
     if isinstance(cv, Blocked3x2):
         return [paired.blocked_3x2_t(differences)]
     if isinstance(cv, FiveByTwo):
         return [paired.five_by_two_f(differences), paired.five_by_two_t(differences)]
     assert lanes.test is not None
-    return [paired.corrected_t(differences, lanes.test.sum() / lanes.train.sum())]
+    return [paired.corrected_t(differences, weight, lanes.test.sum() / lanes.train.sum())]

@@ -35,13 +35,32 @@ def by_column(points: Sequence[Mapping[str, Any]]) -> dict[str, list[Any]]:
     return {name: [point.get(name) for point in points] for name in points[0]}
 
 
+def notes(sentences: Sequence[str]) -> str:
+    """A last paragraph, if there are any."""
+    return "\n" * bool(sentences) + "".join(f"\nNote: {sentence}" for sentence in sentences)
+
+
+def modelled_class(classes: np.ndarray | None) -> dict[str, object]:
+    """What coefficients describe: the log-odds of the second of two classes, or a score for each of more."""
+    if classes is None:
+        return {}
+    return {"log_odds_of": classes[1], "against": classes[0]} if len(classes) == 2 else {"classes": classes}
+
+
+def log_odds(model: object) -> str:
+    """What the coefficients of a linear model of two classes mean. For any other model, nothing."""
+    classes = list(getattr(model, "classes_", ()))
+    return f"log-odds of {classes[1]} against {classes[0]}" if len(classes) == 2 and hasattr(model, "coef_") else ""
+
+
 def effects(model: Any) -> dict[str, Any]:
     """A fitted model's coefficients, or else its importances, by feature name."""
     names = getattr(model, "encoded_names_", None)
     if names is not None and hasattr(model, "coef_"):
         coef = np.asarray(model.coef_).reshape(-1, len(names))
         values = coef[0] if len(coef) == 1 else coef.T
-        return {"intercept": np.squeeze(model.intercept_)[()], "coef": dict(zip(names, values, strict=True))}
+        equation = {"intercept": np.squeeze(model.intercept_)[()], "coef": dict(zip(names, values, strict=True))}
+        return modelled_class(getattr(model, "classes_", None)) | equation
     if names is not None and hasattr(model, "feature_importances_"):
         return {"importance": dict(zip(names, model.feature_importances_, strict=True))}
     return {}
@@ -59,7 +78,8 @@ def effects_table(model: Any) -> str:
     heads = ["coefficient" if kind == "coef" else kind] if len(values) == 1 else list(map(str, model.classes_))
     text = table({"feature": [name for name, _ in rows], **dict(zip(heads, values, strict=True))})
     more = f"; the first {_MOST_COEFFICIENTS} are shown" if len(used) > _MOST_COEFFICIENTS else ""
-    return f"{text}\n{len(used)} of {len(found[kind])} features are used{more}."
+    meaning = log_odds(model) and f" The coefficients are {log_odds(model)}."
+    return f"{text}\n{len(used)} of {len(found[kind])} features are used{more}.{meaning}"
 
 
 def plain(value: Any) -> Any:

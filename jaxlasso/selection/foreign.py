@@ -2,21 +2,29 @@
 
 from __future__ import annotations
 
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone, is_classifier
+from sklearn import config_context
+from sklearn.base import BaseEstimator, clone, is_classifier
 from sklearn.model_selection import GridSearchCV, RandomizedSearchCV
 from sklearn.utils.validation import has_fit_parameter
 
 from jaxlasso.core.data import Data, Lanes
-from jaxlasso.core.errors import InputError
+from jaxlasso.core.errors import InputError, JaxlassoWarning
 from jaxlasso.core.fits import Fits, Status
 from jaxlasso.core.grid import Axes, Grid, Params
 from jaxlasso.core.metrics import Metric
+from jaxlasso.core.null import TRACE
 from jaxlasso.engine import memory
 from jaxlasso.engine.progress import track
+from jaxlasso.selection.features import identifier_columns
+from jaxlasso.selection.frame_columns import as_frame
+from jaxlasso.selection.inner_folds import inner_folds
 
 _LEAST_PROBABILITY = 1e-15
 
@@ -60,7 +68,7 @@ class Foreign:
         loss, kept = np.full((lanes.size, 1), np.nan), []
         for lane in track(range(lanes.size), lanes.size):
             y = data.y[lanes.response[lane]]
-            estimator = self._fit(data, y, lanes.train[lane])
+            estimator = self._fit(data, int(lanes.response[lane]), lanes.train[lane])
             if metric is not None and lanes.test is not None and (rows := np.flatnonzero(lanes.test[lane])).size:
                 loss[lane] = metric(y[rows], _eta(estimator, data, rows), lanes.test[lane, rows])
             kept += [estimator] * keep
@@ -70,21 +78,71 @@ class Foreign:
     def fitted(self, data: Data, params: Params, state: dict[str, Any]) -> Any:
         return state["estimator"]
 
-    def _fit(self, data: Data, y: np.ndarray, weight: np.ndarray) -> Any:
-        rows, options = np.flatnonzero(weight), {}
-        if (weight[rows] != 1).any():
-            takers = _takers(self.estimator, "sample_weight")
-            if takers != ["sample_weight"] and not (weight % 1).any():
-                memory.require(16 * int(weight.sum()) * data.X.shape[1], "Repeating each row by its weight")
-                rows = np.repeat(rows, weight[rows].astype(int))  # exact for every step of a pipeline
-            elif takers:
-                options = dict.fromkeys(takers, weight[rows])
-            else:
-                raise InputError(f"{type(self.estimator).__name__} takes no sample_weight, so weights must be whole.")
-        if data.groups is not None:
-            options |= dict.fromkeys(_takers(self.estimator, "groups"), data.groups[rows])
-        target = y[rows] if data.classes is None else data.classes[y[rows].astype(int)]
-        return clone(self.estimator).fit(_rows(data, rows), target, **options)
+    def _fit(self, data: Data, response: int, train: np.ndarray) -> BaseEstimator:
+        estimator = clone(self.estimator)
+        rows, weight = weighted_rows(estimator, data, train)
+        with fitting(estimator, data, response, rows):
+            X, y, options = fit_arguments(estimator, data, response, rows, weight)
+            estimator.fit(X, y, **options)
+        refuse_identifiers(getattr(estimator, "predict_proba", estimator.predict), data, rows)
+        return estimator
+
+
+def weighted_rows(estimator: BaseEstimator, data: Data, train: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The rows to fit, and their weights. Whole weights repeat rows, which is exact for every step of a pipeline."""
+    rows = np.flatnonzero(train)
+    if (train[rows] == 1).all() or _takers(estimator, "sample_weight") == ["sample_weight"]:
+        return rows, train[rows]
+    if not (train % 1).any():
+        memory.require(16 * int(train.sum()) * data.X.shape[1], "Repeating each row by its weight")
+        return np.repeat(rows, train[rows].astype(int)), np.ones(int(train.sum()))
+    if not _takers(_final_step(estimator), "sample_weight"):
+        raise InputError(f"{type(estimator).__name__} takes no sample_weight, so weights must be whole.")
+    return rows, train[rows]
+
+
+def fit_arguments(
+    estimator: BaseEstimator, data: Data, response: int, rows: np.ndarray, weight: np.ndarray
+) -> tuple[object, np.ndarray, dict[str, object]]:
+    options: dict[str, object] = {}
+    if (weight != 1).any():
+        options |= dict.fromkeys(_takers(estimator, "sample_weight"), weight)
+    takers = _takers(estimator, "groups")
+    if data.groups is not None:
+        options |= dict.fromkeys(takers, data.groups[rows])
+    else:  # our own estimators must not look for subjects again
+        parts = estimator.get_params(deep=True) | {"": estimator}
+        options |= {name: "none" for name in takers if hasattr(parts[name.rpartition("__")[0]], "_untuned")}
+    y = data.y[response, rows]
+    return data.source_rows(rows), y if data.classes is None else data.classes[y.astype(int)], options
+
+
+@contextmanager
+def fitting(estimator: BaseEstimator, data: Data, response: int, rows: np.ndarray) -> Iterator[None]:
+    """While this lasts, the estimator's own folds of `rows` do not leak, and it takes arguments by their names."""
+    folds, given = inner_folds(estimator, data, response, rows), estimator.get_params(deep=True)
+    estimator.set_params(**folds)
+    with config_context(enable_metadata_routing=False):
+        yield
+    estimator.set_params(**{name: given[name] for name in folds})
+
+
+def refuse_identifiers(output: Callable[[object], object], data: Data, rows: np.ndarray) -> None:
+    """Our models leave out numbers that name rows or subjects. Another's `output` must not depend on them either."""
+    if "identifiers" not in data.cache:
+        frame = as_frame(data.source)
+        named = [] if frame is None else frame.columns[frame.columns.astype(str).isin(identifier_columns(frame))]
+        data.cache["identifiers"] = [name for name in named if frame is not None and frame[name].dtype.kind in "iuf"]
+    for name in data.cache["identifiers"]:
+        given = as_frame(data.source_rows(rows))
+        assert given is not None
+        moved = given.copy()
+        moved[name] = np.roll(moved[name].to_numpy(), len(rows) // 2)
+        if not np.allclose(np.asarray(output(given), float), np.asarray(output(moved), float), 1e-9, 0, True):
+            raise InputError(
+                f"Column {name!r} is an identifier, not a feature, and the estimator's predictions depend on it. "
+                f'Leave it out of X, or keep it with X.attrs["keep"] = [{name!r}].'
+            )
 
 
 @dataclass(frozen=True)
@@ -98,25 +156,32 @@ class _Estimators:
         return {"estimator": self.estimators[lane]}
 
 
-def _takers(estimator: Any, argument: str) -> list[str]:
-    """Where `fit` takes `argument`: in a pipeline, at each step that can, provided that the last can."""
+def _takers(estimator: BaseEstimator, argument: str) -> list[str]:
+    """Where `fit` takes `argument`: in a pipeline, at each step that can."""
     if isinstance(estimator, GridSearchCV | RandomizedSearchCV):  # they keep the groups, and pass the rest on
         return [argument] if argument == "groups" else _takers(estimator.estimator, argument)
     if not hasattr(estimator, "steps"):
-        return [argument] * (hasattr(estimator, "fit") and has_fit_parameter(estimator, argument))
-    names = [[f"{name}__{inner}" for inner in _takers(step, argument)] for name, step in estimator.steps]
-    return [name for own in names for name in own] if names[-1] else []
+        return [argument] if hasattr(estimator, "fit") and has_fit_parameter(estimator, argument) else []
+    return [f"{name}__{inner}" for name, step in estimator.steps for inner in _takers(step, argument)]
 
 
-def _rows(data: Data, rows: np.ndarray | slice) -> Any:
-    if not hasattr(data.source, "columns"):
-        return data.X[rows]
-    positions = np.arange(len(data.X))[rows]
-    return data.source.take(positions) if hasattr(data.source, "take") else data.source[positions]  # Polars has none
+def _final_step(estimator: BaseEstimator) -> BaseEstimator:
+    if isinstance(estimator, GridSearchCV | RandomizedSearchCV):
+        return _final_step(estimator.estimator)
+    return _final_step(estimator[-1]) if hasattr(estimator, "steps") else estimator
 
 
+@contextmanager
+def expecting_new_labels() -> Iterator[None]:
+    """A fold's test rows often hold a rare label, which is nothing for the user to attend to."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The model never saw", JaxlassoWarning)
+        yield
+
+
+@expecting_new_labels()
 def _eta(estimator: Any, data: Data, rows: np.ndarray | slice) -> np.ndarray:
-    X = _rows(data, rows)
+    X = data.source_rows(rows)
     if data.family == "gaussian":
         return np.asarray(estimator.predict(X), float).ravel()
     if not hasattr(estimator, "predict_proba"):
@@ -125,7 +190,7 @@ def _eta(estimator: Any, data: Data, rows: np.ndarray | slice) -> np.ndarray:
             "Wrap it in scikit-learn's CalibratedClassifierCV."
         )
     classes = estimator.classes_ if data.classes is None else data.classes
-    probability = np.zeros((len(X), len(classes)))
+    probability = np.full((len(X), len(classes)), TRACE)  # for a class that training lacked, as in the baseline
     probability[:, np.searchsorted(classes, estimator.classes_)] = estimator.predict_proba(X)
     log_p = np.log(np.maximum(probability, _LEAST_PROBABILITY))
     return np.asarray(log_p[:, 1] - log_p[:, 0] if data.family == "binomial" else log_p)

@@ -12,7 +12,8 @@ from jaxlasso.core.fits import Fits, Status
 from jaxlasso.core.grid import Grid, Params
 from jaxlasso.core.metrics import mean_response
 from jaxlasso.engine import memory
-from jaxlasso.selection import display
+from jaxlasso.selection import display, notes
+from jaxlasso.selection.alignment import aligned
 from jaxlasso.selection.inputs import as_model, check_axes, check_data, check_new_data, check_weight
 from jaxlasso.selection.protocol import Model
 from jaxlasso.selection.responses import per_response
@@ -27,7 +28,7 @@ class GridFits(display.Printable):
         assert fits.store is not None
         self._store = fits.store
         self._measures = {name: values[lanes] for name, values in fits.measures.items()}
-        self.device = data.device
+        self.device, self.classes = data.device, data.classes
         self.converged = fits.status[lanes] == Status.CONVERGED
         self.diverged = fits.status[lanes] == Status.DIVERGED
         self.gap = self._measures.get("gap")
@@ -93,7 +94,8 @@ class GridFits(display.Printable):
 
     def to_dict(self) -> dict[str, Any]:
         linear = "coef intercept" * ("coef_" in self._store.state(self._lanes[0], 0))
-        return self._export(f"device params converged diverged gap bound feature_names {linear}")
+        exported = self._export(f"device classes params converged diverged gap bound feature_names {linear}")
+        return exported | display.plain(display.modelled_class(self.classes) if linear else {})
 
     def __str__(self) -> str:
         row_sets, points = self.converged.shape
@@ -112,14 +114,17 @@ def fit_grid(
     `sample_weight` is (n,), or (row sets, n) for many row sets. An automatic grid comes from the rows that any row
     set uses, each at its greatest weight.
     """
-    model = as_model(model)
+    model = as_model(model, grid)
     axes = check_axes(model, grid)
     data = check_data(model, X, y, offset, device)
+    if np.ndim(sample_weight) == 1:
+        sample_weight = aligned(sample_weight, X, "sample_weight")
     weight = check_weight(sample_weight, len(data.X), row_sets=True)
     responses, row_sets = np.arange(len(data.y)), len(weight)
     used = Lanes(np.tile(weight.max(axis=0), (len(responses), 1)), responses)
     owner = np.repeat(responses, row_sets)
     points = model.make_grid(data, used, axes).to_depth(0)[0].take(owner)
     fits = solve(model, data, Lanes(np.tile(weight, (len(responses), 1)), owner), points, None, keep=True)
+    notes.warn_unfinished(model, fits.status)
     lanes = [range(first, first + row_sets) for first in responses * row_sets]
     return per_response([GridFits(model, data, points, fits, own) for own in lanes], y)

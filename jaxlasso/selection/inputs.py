@@ -11,27 +11,52 @@ from jaxlasso.core.data import Columns, Data
 from jaxlasso.core.errors import InputError
 from jaxlasso.core.grid import Axes
 from jaxlasso.engine.devices import resolve
+from jaxlasso.selection.alignment import aligned
 from jaxlasso.selection.features import LARGEST, check_values, encode
-from jaxlasso.selection.protocol import Model
+from jaxlasso.selection.protocol import Model, reads_source
+from jaxlasso.selection.subjects import subject_groups
 
 
-def as_model(model: Any) -> Model:
+def as_model(model: Any, grid: object = None) -> Model:
     """One of our models as it is, or any other scikit-learn estimator behind the same protocol."""
     if isinstance(model, type) or not hasattr(model, "get_params") or not hasattr(model, "fit"):
         raise InputError(f"model must be an estimator such as jaxlasso.Lasso(), not {model!r}.")
     if hasattr(model, "make_grid"):
         return model  # type: ignore[no-any-return]
+    from sklearn.pipeline import Pipeline
+
     from jaxlasso.selection.foreign import Foreign
+    from jaxlasso.selection.piped import Piped
 
     if not hasattr(model, "predict"):
         raise InputError(f"model must be able to predict, and {type(model).__name__} has no predict.")
-    return Foreign(model)
+    if type(model) is not Pipeline or not hasattr(model[-1], "make_grid"):
+        return Foreign(model)
+    is_replaced = isinstance(grid, Mapping) and model.steps[-1][0] in grid
+    return Foreign(model) if is_replaced else Piped(model)
+
+
+def check_folded(
+    model: Model, X: object, y: object, groups: object, sample_weight: object, offset: object, device: str
+) -> tuple[Data, np.ndarray]:
+    """The table and its weights, for a verb that makes folds. A subject column is the groups, unless they are given."""
+    subjects = subject_groups(X, aligned(y, X, "y")) if groups is None else None
+    if isinstance(groups, str) and groups == "none":
+        groups = None
+    data = check_data(model, X, y, offset, device, groups if subjects is None else subjects.labels)
+    if subjects is not None:
+        data.note(
+            f"{subjects.column!r} names {len(np.unique(subjects.labels))} subjects that repeat, so each one's rows "
+            'were kept on one side of every split. Pass groups="none" if the rows are independent.'
+        )
+    return data, check_weight(aligned(sample_weight, X, "sample_weight"), len(data.X))
 
 
 def check_data(model: Model, X: Any, y: Any, offset: Any = None, device: str = "auto", groups: Any = None) -> Data:
     """A matrix `y` holds one response in each column."""
+    y, offset, groups = aligned(y, X, "y"), aligned(offset, X, "offset"), aligned(groups, X, "groups")
     platform = resolve(device)
-    matrix, columns = encode(X, lenient=hasattr(model, "estimator"))
+    matrix, columns = encode(X, lenient=reads_source(model))
     has_missing = check_values(matrix, columns, model.accepts_nan)
     if y is None:
         raise InputError(f"{type(model).__name__} requires y to be passed, but the target y is None.")
@@ -58,9 +83,9 @@ def check_data(model: Model, X: Any, y: Any, offset: Any = None, device: str = "
 
 def check_new_data(model: Model, X: Any, columns: Columns, family: str, offset: Any = None) -> Data:
     """Rows to predict, in the columns that a model was fitted on."""
-    matrix, _ = encode(X, columns, type(model).__name__, lenient=hasattr(model, "estimator"))
+    matrix, _ = encode(X, columns, type(model).__name__, lenient=reads_source(model))
     has_missing = check_values(matrix, columns, model.accepts_nan)
-    offset = _check_offset(offset, len(matrix), family)
+    offset = _check_offset(aligned(offset, X, "offset"), len(matrix), family)
     return Data(matrix, np.empty((0, len(matrix))), columns, family, None, offset, has_missing, source=X)
 
 

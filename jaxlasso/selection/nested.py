@@ -12,12 +12,16 @@ from jaxlasso.core.grid import Axes
 from jaxlasso.core.metrics import Metric
 from jaxlasso.selection import notes
 from jaxlasso.selection.criteria import Criterion, Rule, check_rule
-from jaxlasso.selection.inputs import as_model, check_axes, check_data, check_weight
+from jaxlasso.selection.inputs import as_model, check_axes, check_folded
 from jaxlasso.selection.nested_result import NestedResult
+from jaxlasso.selection.plans import Plan, Planner, in_time_order
 from jaxlasso.selection.protocol import Model
 from jaxlasso.selection.responses import per_response
-from jaxlasso.selection.search import Search, Task, search
-from jaxlasso.selection.splits import Split, make_splits, reusable
+from jaxlasso.selection.search import Search, search
+from jaxlasso.selection.splits import check_seed, reusable
+from jaxlasso.selection.target_copy import refuse_target_copy
+
+OUTER_FOLDS, INNER_FOLDS = 8, 4
 
 
 def nested_cv(
@@ -25,8 +29,8 @@ def nested_cv(
     X: Any,
     y: Any,
     grid: Any = None,
-    outer: Any = 8,
-    inner: Any = 4,
+    outer: Any = OUTER_FOLDS,
+    inner: Any = INNER_FOLDS,
     rule: Any = "min",
     final: str | None = "tune",
     groups: Any = None,
@@ -43,42 +47,23 @@ def nested_cv(
     all rows is found: "tune" tunes once more, "vote" refits the point chosen most often, and None skips it.
     Returns a `NestedResult`, one per column of a matrix `y`.
     """
-    model, rule = as_model(model), check_rule(rule)
+    model, rule, seed = as_model(model, grid), check_rule(rule), check_seed(seed)
     if final not in ("tune", "vote", None):
         raise InputError(f"final must be tune, vote or None, not {final!r}.")
     axes = check_axes(model, grid)
-    data = check_data(model, X, y, offset, device, groups)
-    weight, groups = check_weight(sample_weight, len(data.X)), data.groups
+    data, weight = check_folded(model, X, y, groups, sample_weight, offset, device)
+    refuse_target_copy(data)
     metric = Metric.named(data.family, scoring)
-    plans = plan_folds(data, outer, None if isinstance(rule, Criterion) else inner, final, groups, seed)
+    plans = Planner(data, weight, seed, metric.name).nested(*nested_schemes(outer, inner, rule), final)
     results = run_nested(model, data, weight, plans, axes, rule, final, metric)
     for result in results:
         result.seed = seed
     return per_response(results, y)
 
 
-Plan = tuple[list[Split], list[Task]]
-
-
-def plan_folds(
-    data: Data, outer: Any, inner: Any, final: str | None, groups: np.ndarray | None, seed: int
-) -> list[Plan]:
-    """For each response, the outer splits, and a task for each of them and for the final model."""
-    outer, inner, everything = reusable(outer), reusable(inner), np.arange(len(data.X))
-
-    def task(rows: np.ndarray, response: int, tuned: bool = True) -> Task:
-        wanted = tuned and inner is not None
-        return Task(rows, response, make_splits(inner, "inner", data, response, rows, groups, seed) if wanted else [])
-
-    plans: list[Plan] = []
-    for response in range(len(data.y)):
-        if plans and data.classes is None:  # only stratified folds depend on the response
-            plans.append((plans[0][0], [old._replace(response=response) for old in plans[0][1]]))
-            continue
-        splits = make_splits(outer, "outer", data, response, everything, groups, seed)
-        tasks = [task(train, response) for train, _ in splits]
-        plans.append((splits, tasks + ([task(everything, response, final == "tune")] if final else [])))
-    return plans
+def nested_schemes(outer: object, inner: object, rule: Rule) -> tuple[object, object]:
+    """The two schemes as a `Planner` takes them."""
+    return reusable(outer, OUTER_FOLDS), None if isinstance(rule, Criterion) else reusable(inner, INNER_FOLDS)
 
 
 def run_nested(
@@ -92,7 +77,7 @@ def run_nested(
     metric: Metric,
 ) -> list[NestedResult]:
     """Solve the plans of all responses as one set of lanes."""
-    tasks = [task for _, own in plans for task in own]
+    data, tasks = in_time_order(data, plans[0].splits), [task for plan in plans for task in plan.tasks]
     if final == "vote" and (axis := model.make_grid(data, Lanes(weight[None], np.zeros(1, int)), axes).automatic):
         raise InputError(
             f"A final model by vote needs one grid shared by all folds, and each fold makes its own values of {axis}. "
@@ -107,7 +92,7 @@ def run_nested(
         for own in owned:
             best[own[-1]] = _vote(found, best[own[:-1]], own)
     refits = found.refit(each, best)
-    notes.check_outcome(found, refits)
+    notes.check_outcome(found, best, refits)
     return [
         NestedResult(found, own, best[own], [refits[t] for t in own], splits, weight, rule, final, metric)
         for own, (splits, _) in zip(owned, plans, strict=True)

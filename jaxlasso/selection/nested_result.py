@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from jaxlasso.core.data import Data
 from jaxlasso.core.fits import Status
 from jaxlasso.core.grid import Params
-from jaxlasso.core.metrics import SCORES, Metric, mean_response
+from jaxlasso.core.metrics import Metric, mean_response
+from jaxlasso.core.null import null_level
 from jaxlasso.selection import display, notes
 from jaxlasso.selection.coefficient_path import CoefficientPath, column_sd, path_through
 from jaxlasso.selection.criteria import Criterion, Rule
+from jaxlasso.selection.out_of_fold import OutOfFold
 from jaxlasso.selection.search import Refit, Search
 from jaxlasso.selection.splits import Split
 from jaxlasso.selection.tuning import Tuning
@@ -25,8 +27,9 @@ class NestedResult(display.Printable):
     """Scores of the outer folds, the choice made in each, and the final model.
 
     scores: for each score, its value in each outer fold.
-    pooled: each score over all out-of-fold predictions together. This is the estimate to report.
-    baseline: the same for a model that predicts each fold's training mean.
+    pooled: each score over all out-of-fold predictions together, AUC counting the pairs within each fold. This is
+        the estimate to report.
+    baseline: the same for the model with no features, fitted on each fold's training rows.
     predictions: out of fold, in the rows' order; averaged over repeats, and NaN for a row never tested.
         For classes they are probabilities.
     inner_loss, converged, diverged, gap: (outer, inner, points); NaN or False past the end of a fold's grid.
@@ -58,29 +61,32 @@ class NestedResult(display.Printable):
         self.final_params = found.grid.point(tasks[-1], best[-1]) if final else None
         solved = (found.status[outer] != Status.ABSENT).any(axis=0)
         own = (outer, slice(solved.any(axis=1).sum()), slice(np.flatnonzero(solved.any(axis=0))[-1] + 1))
-        self.inner_loss = found.measures["loss"][own]
+        self.inner_loss = found.loss[own]
         self.gap = found.measures["gap"][own] if "gap" in found.measures else None
         self.converged = found.status[own] == Status.CONVERGED
         self.diverged = (found.status[own] == Status.DIVERGED) | found.refit_diverged[outer, None, own[2]]
         self.bound = found.bound
         # Predicted now: X belongs to the caller, who may change it later.
-        self._etas = [refit.predict(data, test) for refit, (_, test) in zip(refits, splits, strict=False)]
-        self._tested = np.concatenate([test for _, test in splits])
+        etas = [refit.predict(data, test) for refit, (_, test) in zip(refits, splits, strict=False)]
+        self.out_of_fold = OutOfFold(self.family, self.y, weight, splits, etas)
 
     @cached_property
     def scores(self) -> dict[str, np.ndarray]:
-        folds = [self._score(test, eta) for (_, test), eta in zip(self.splits, self._etas, strict=True)]
-        return {name: np.array(values) for name, values in display.by_column(folds).items()}
+        return self.out_of_fold.by_fold()
 
     @cached_property
     def pooled(self) -> dict[str, float]:
-        # Repeats are pooled rather than averaged first, which would score an ensemble that nobody gets.
-        return self._score(self._tested, np.concatenate(self._etas))
+        return self.out_of_fold.pooled()
 
     @cached_property
     def baseline(self) -> dict[str, float]:
-        etas = [_null_eta(self._found.data, self.y, self.sample_weight, *split) for split in self.splits]
-        return self._score(self._tested, np.concatenate(etas))
+        data, lanes = self._found.data, self._found.row_sets.take(self._tasks[: len(self.splits)])
+        own = getattr(self._found.model, "fit_intercept", True)
+        has_intercept = np.array([[point.get("fit_intercept", own)] for point in self.best_params])
+        levels = np.where(has_intercept, null_level(data, lanes), null_level(data, lanes, intercept=False))
+        offset = np.zeros(len(self.y)) if data.offset is None else data.offset
+        etas = [offset[test, None] + level for level, (_, test) in zip(levels, self.splits, strict=True)]
+        return replace(self.out_of_fold, etas=[eta if eta.shape[1] > 1 else eta[:, 0] for eta in etas]).pooled()
 
     @cached_property
     def summary(self) -> dict[str, dict[str, float]]:
@@ -96,16 +102,16 @@ class NestedResult(display.Printable):
 
     @cached_property
     def predictions(self) -> np.ndarray:
-        means = mean_response(self.family, np.concatenate(self._etas))
+        means, rows = mean_response(self.family, self.out_of_fold.eta), self.out_of_fold.rows
         total = np.zeros((len(self.y), *means.shape[1:]))
-        np.add.at(total, self._tested, means)
-        times = np.bincount(self._tested, minlength=len(self.y))
+        np.add.at(total, rows, means)
+        times = np.bincount(rows, minlength=len(self.y))
         return np.asarray((total.T / np.where(times, times, np.nan)).T)
 
     @cached_property
     def fold_predictions(self) -> list[np.ndarray]:
         """Each outer fold's predictions of its test rows."""
-        return [mean_response(self.family, eta) for eta in self._etas]
+        return [mean_response(self.family, eta) for eta in self.out_of_fold.etas]
 
     @property
     def row_labels(self) -> np.ndarray:
@@ -162,14 +168,11 @@ class NestedResult(display.Printable):
         lost = "The model loses to predicting the mean: on new rows it does no better than ignoring every feature."
         weak = "The pooled R² is negative: the model beats the training mean, but loses to the tested rows' own mean."
         verdict = [weak] * (self.pooled.get("r2", 0) < 0) if self.beats_mean else [lost]
-        return verdict + notes.describe_choices(self._found, self._tasks[tuned], self._best[tuned], self._refits)
+        choices = notes.describe_choices(self._found, self._tasks[tuned], self._best[tuned], self._refits)
+        return verdict + choices + notes.of_fits(self.final_model, self.fold_models)
 
     def _tuning(self, i: int) -> Tuning:
         return Tuning(self._found, self._tasks[i], int(self._best[i]), self._refits[i], self._rule, self._metric)
-
-    def _score(self, rows: np.ndarray, eta: np.ndarray) -> dict[str, float]:
-        y, weight = self.y[rows], self.sample_weight[rows]
-        return {name: float(score(y, eta, weight)) for name, score in SCORES[self.family].items()}
 
     def _table(self) -> dict[str, Any]:
         mean = self._found.mean_and_error[0]
@@ -217,18 +220,3 @@ class NestedResult(display.Printable):
             parts += [f"Final model ({how}): {display.settings(self.final_params)}"]
             parts += [display.effects_table(self.final_model)]
         return "\n\n".join(filter(None, [*parts, "\n".join(f"Note: {note}" for note in self.notes)]))
-
-
-def _null_eta(data: Data, y: np.ndarray, weight: np.ndarray, train: np.ndarray, test: np.ndarray) -> np.ndarray:
-    """The linear predictor on the test rows of a model with an intercept alone."""
-    offset = np.zeros(len(y)) if data.offset is None else data.offset
-    y, weight = y[train], weight[train] / weight[train].sum()
-    if data.family == "gaussian":
-        return np.asarray(offset[test] + weight @ (y - offset[train]))
-    if data.family == "poisson":
-        return np.asarray(offset[test] + np.log(max(weight @ y, 1e-300) / (weight @ np.exp(offset[train]))))
-    assert data.classes is not None
-    log_share = np.log(np.maximum(np.bincount(y.astype(int), weight, len(data.classes)), 1e-9))
-    if data.family == "binomial":
-        return np.asarray(offset[test] - weight @ offset[train] + log_share[1] - log_share[0])
-    return np.tile(log_share, (len(test), 1))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from collections import Counter
 from numbers import Real
 
 import numpy as np
@@ -12,28 +13,45 @@ from jaxlasso.core.fits import Status
 from jaxlasso.selection.protocol import Model
 from jaxlasso.selection.search import Refit, Search
 
+_ADVICE = "A larger max_iter may help."
 
-def check_outcome(found: Search, refits: list[Refit]) -> None:
+
+def check_outcome(found: Search, best: np.ndarray, refits: list[Refit]) -> None:
     """Refuse a diverged refit, and warn if a fit that missed its tolerance took part in a choice."""
     if any(refit.status == Status.DIVERGED for refit in refits):
         raise InputError("The chosen point has no finite solution on all training rows. Use stronger penalties.")
-    warn_unfinished(found.model, found.status, refits)
+    if found.model.certified and (note := _unfinished_choices(found, np.arange(len(best)), best, refits)):
+        warnings.warn(note, JaxlassoWarning, stacklevel=4)
 
 
-def warn_unfinished(model: Model, status: np.ndarray, refits: list[Refit]) -> None:
-    if model.certified and (note := _unfinished(status, refits)):
-        warnings.warn(note, JaxlassoWarning, stacklevel=5)
+def warn_unfinished(model: Model, status: np.ndarray) -> None:
+    if model.certified and (count := (status == Status.UNFINISHED).sum()):
+        warnings.warn(f"{_unfinished(count, (status != Status.ABSENT).sum())} {_ADVICE}", JaxlassoWarning, stacklevel=3)
+
+
+def of_fits(final: object, folds: list[object]) -> list[str]:
+    """What fitted models say of themselves: the final one, and then the outer folds' where they say more."""
+    own = _own_notes(final)
+    others = Counter(note for model in folds for note in _own_notes(model) if note not in own)
+    return own + [f"In {count} of {len(folds)} outer folds: {note}" for note, count in others.items()]
+
+
+def _own_notes(model: object) -> list[str]:
+    return list(getattr(model.steps[-1][1] if hasattr(model, "steps") else model, "notes_", []))
 
 
 def describe_choices(found: Search, tasks: np.ndarray, best: np.ndarray, refits: list[Refit]) -> list[str]:
-    notes = []
+    notes = list(found.data.notes)
+    tunes_itself = any(name.rpartition("__")[2] == "cv" for name in found.model.get_params())
+    if not found.grid.shape and not tunes_itself:
+        notes.append("Nothing was tuned: the model was fitted with the parameters that it has. A grid would tune it.")
     diverged = ((found.status[tasks] == Status.DIVERGED).any(axis=1) | found.refit_diverged[tasks]).any(axis=0)
     if diverged.any():
         notes.append(
             f"{diverged.sum()} of {len(diverged)} grid points diverged{_common_values(found, tasks[0], diverged)} "
             f"and could not be chosen there.{found.why_diverged()}"
         )
-    if note := _unfinished(found.status[tasks], refits):
+    if note := _unfinished_choices(found, tasks, best, refits):
         notes.append(note)
     for axis in found.model.penalty_axes:
         if found.grid.shape.get(axis, 0) > 1 and found.grid.automatic != axis:
@@ -49,12 +67,24 @@ def describe_choices(found: Search, tasks: np.ndarray, best: np.ndarray, refits:
     return notes
 
 
-def _unfinished(status: np.ndarray, refits: list[Refit]) -> str | None:
-    count = (status == Status.UNFINISHED).sum() + sum(refit.status == Status.UNFINISHED for refit in refits)
-    if not count:
+def _unfinished(count: int, total: int) -> str:
+    return f"{count} of {total} fits did not converge to their tolerance."
+
+
+def _unfinished_choices(found: Search, tasks: np.ndarray, best: np.ndarray, refits: list[Refit]) -> str | None:
+    """A choice is in doubt if such a fit is at the chosen point, or within a standard error of the least loss."""
+    missed, each = found.status[tasks] == Status.UNFINISHED, np.arange(len(tasks))
+    missed_refits = sum(refit.status == Status.UNFINISHED for refit in refits)
+    if not (count := missed.sum() + missed_refits):
         return None
-    total = (status != Status.ABSENT).sum() + len(refits)
-    return f"{count} of {total} fits did not converge to their tolerance. A larger max_iter may help."
+    mean, error = (values[tasks] for values in found.mean_and_error)
+    contends = np.isfinite(mean) & (mean <= (mean + np.nan_to_num(error))[each, mean.argmin(axis=1), None])
+    contends[each, best] = True
+    if missed_refits or (missed.any(axis=1) & contends).any():
+        effect = f"Some are at or near a chosen point, so the choice may be affected. {_ADVICE}"
+    else:
+        effect = "None is at a chosen point or within a standard error of one, so the choice is not affected."
+    return f"{_unfinished(count, (found.status[tasks] != Status.ABSENT).sum() + len(refits))} {effect}"
 
 
 def _common_values(found: Search, task: int, marked: np.ndarray) -> str:

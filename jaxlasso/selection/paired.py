@@ -32,10 +32,16 @@ def five_by_two_f(differences: np.ndarray) -> Outcome:
     return Outcome("5x2 F", statistic, (10, 5), float(fdtrc(10, 5, statistic)))
 
 
-def corrected_t(differences: np.ndarray, test_over_train: float) -> Outcome:
-    """t = d̄ / √((1/J + test rows / training rows) · s²) over J splits (Nadeau and Bengio, 2003)."""
-    variance = (1 / len(differences) + test_over_train) * differences.var(ddof=1)
-    return _t("corrected t", differences.mean(), variance, len(differences) - 1)
+def corrected_t(differences: np.ndarray, weight: np.ndarray, test_over_train: float) -> Outcome:
+    """t = d̄ / √((1/J + test rows / training rows) · s²) over J weighted splits (Nadeau and Bengio, 2003)."""
+    mean, sd = mean_and_sd(differences, weight)
+    return _t("corrected t", mean, (1 / len(differences) + test_over_train) * sd**2, len(differences) - 1)
+
+
+def mean_and_sd(values: np.ndarray, weight: np.ndarray) -> tuple[float, float]:
+    """With equal weights, the sd has the divisor J − 1."""
+    mean = float(np.average(values, weights=weight))
+    return mean, float(np.sqrt(np.average((values - mean) ** 2, weights=weight) * len(values) / (len(values) - 1)))
 
 
 def holm(p_values: np.ndarray) -> np.ndarray:

@@ -60,3 +60,8 @@ class Model(Protocol):
 
     def fitted(self, data: Data, params: Params, state: dict[str, Any]) -> Any:
         """The estimator for one point, with a store's `state` as its fitted attributes."""
+
+
+def reads_source(model: Model) -> bool:
+    """Whether the model wraps another library's estimator, which sees X as the user gave it."""
+    return hasattr(model, "estimator")

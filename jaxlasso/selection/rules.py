@@ -4,26 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from jaxlasso.core.fits import Status
+from jaxlasso.core.errors import InputError
 from jaxlasso.core.grid import Grid
 
 _TIE = 1e-12  # losses this close, relative to their size, differ only by rounding
 _WORTH_A_DECADE = 0.01
-
-
-def mean_loss(loss: np.ndarray, status: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The mean over folds and its standard error, from (tunings, folds, points).
-
-    A fold that has no score at any point (no weight, or one class under AUC) is left out. A point that diverged or is
-    absent in any other fold has an infinite mean.
-    """
-    scored = ~np.isnan(loss).all(axis=-1, keepdims=True)
-    folds = scored.sum(axis=1)
-    with np.errstate(all="ignore"):
-        mean = np.where(scored, loss, 0).sum(axis=1) / folds
-        error = np.sqrt((np.where(scored, loss - mean[:, None], 0) ** 2).sum(axis=1) / (folds - 1) / folds)
-    usable = np.isfinite(mean) & ~(status == Status.DIVERGED).any(axis=1)
-    return np.where(usable, mean, np.inf), np.where(np.isfinite(error), error, 0)
 
 
 def least(values: np.ndarray) -> np.ndarray:
@@ -35,6 +20,10 @@ def least(values: np.ndarray) -> np.ndarray:
 def one_standard_error(mean: np.ndarray, error: np.ndarray, grid: Grid, penalty_axes: dict[str, int]) -> np.ndarray:
     """From the best point, along the penalty axis alone, the simplest point within one standard error of it."""
     best = least(mean)
+    if (np.isfinite(mean) & np.isnan(error)).any():
+        raise InputError(
+            "The rule 1se needs a standard error, and only one validation fold has a score. Use more folds, or min."
+        )
     axis = next((name for name in penalty_axes if name in grid.shape), None)
     if axis is None:
         return best

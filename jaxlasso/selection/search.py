@@ -15,6 +15,7 @@ from jaxlasso.core.grid import Axes, Grid
 from jaxlasso.core.metrics import Metric
 from jaxlasso.selection import rules
 from jaxlasso.selection.criteria import Criterion, Rule, check_sample_size
+from jaxlasso.selection.fold_loss import FoldLoss, as_measured
 from jaxlasso.selection.protocol import Model
 from jaxlasso.selection.solving import solve
 from jaxlasso.selection.splits import Split, as_lanes, as_weights, require_weight
@@ -58,7 +59,8 @@ class Search:
     row_sets: Lanes
     grid: Grid
     status: np.ndarray
-    measures: dict[str, np.ndarray]
+    measures: dict[str, np.ndarray]  # as the kernels took them
+    fold_loss: FoldLoss
     # Where every point was refitted along with the folds: those fits, and each task's lane among them.
     along: tuple[Fits, np.ndarray] | None
 
@@ -69,10 +71,15 @@ class Search:
         return np.asarray(self.along[0].status[self.along[1]] == Status.DIVERGED)
 
     @cached_property
+    def loss(self) -> np.ndarray:
+        return self.fold_loss.by_fold(self.measures["loss"])
+
+    @cached_property
     def mean_and_error(self) -> tuple[np.ndarray, np.ndarray]:
         """Each point's mean loss, infinite unless its folds and its refit are all stable, and its standard error."""
-        mean, error = rules.mean_loss(self.measures["loss"], self.status)
-        return np.where(self.refit_diverged, np.inf, mean), error
+        mean, error = self.fold_loss.mean_and_error(self.measures["loss"])
+        is_stable = ~(self.status == Status.DIVERGED).any(axis=1) & ~self.refit_diverged
+        return np.where(np.isfinite(mean) & is_stable, mean, np.inf), error
 
     def choose(self, rule: Rule) -> np.ndarray:
         mean, error = self.mean_and_error
@@ -94,7 +101,7 @@ class Search:
         for task in tasks[~np.isfinite(self.mean_and_error[0][tasks]).any(axis=1)]:
             if (self.status[task] == Status.DIVERGED).any() or self.refit_diverged[task].any():
                 raise InputError("Every point of the grid diverged, in a fold or in the refit." + self.why_diverged())
-            if np.isnan(self.measures["loss"][task]).all():
+            if np.isnan(self.loss[task]).all():
                 raise InputError(
                     "The scoring is undefined in every validation fold. Use larger folds or another scoring."
                 )
@@ -167,13 +174,15 @@ def _by_folds(
     counts = np.array([len(task.folds) for task in tasks])
     first = np.cumsum(counts + along) - (counts + along)
     owner = np.repeat(np.arange(len(tasks)), counts + along)
-    fits = solve(model, data, as_lanes(splits, weight, row_sets.response[owner]), grid.take(owner), metric, keep=along)
+    measured, lanes = as_measured(metric, data, as_lanes(splits, weight, row_sets.response[owner]), owner)
+    fits = solve(model, data, lanes, grid.take(owner), measured, keep=along)
     fold = np.arange(counts.max())
-    lane = np.minimum(first[:, None] + fold, len(owner) - 1)
-    status = np.where((fold < counts[:, None])[:, :, None], fits.status[lane], np.int8(Status.ABSENT))
+    lane, is_fold = np.minimum(first[:, None] + fold, len(owner) - 1), fold < counts[:, None]
+    status = np.where(is_fold[:, :, None], fits.status[lane], np.int8(Status.ABSENT))
     measures = {name: np.where(status == Status.ABSENT, np.nan, m[lane]) for name, m in fits.measures.items()}
     measures["loss"][status == Status.DIVERGED] = np.inf
-    return Search(model, data, row_sets, grid, status, measures, (fits, first + counts) if along else None)
+    fold_loss = FoldLoss.of(metric, data, lanes, lane, is_fold)
+    return Search(model, data, row_sets, grid, status, measures, fold_loss, (fits, first + counts) if along else None)
 
 
 def _by_criterion(model: Model, data: Data, row_sets: Lanes, grid: Grid, criterion: Criterion) -> Search:
@@ -187,4 +196,5 @@ def _by_criterion(model: Model, data: Data, row_sets: Lanes, grid: Grid, criteri
     value = criterion(data.family, fits.measures["deviance"], fits.measures["size"], m, p)
     measures = {**fits.measures, "loss": np.where(grid.present, value, np.nan)}
     one_fold = {name: values[:, None] for name, values in measures.items()}
-    return Search(model, data, row_sets, grid, fits.status[:, None], one_fold, (fits, np.arange(row_sets.size)))
+    whole, along = FoldLoss(str(criterion), np.ones((row_sets.size, 1))), (fits, np.arange(row_sets.size))
+    return Search(model, data, row_sets, grid, fits.status[:, None], one_fold, whole, along)

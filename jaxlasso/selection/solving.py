@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +13,8 @@ from jaxlasso.core.fits import Fits, Status, Store
 from jaxlasso.core.grid import Grid, Params
 from jaxlasso.core.metrics import Metric
 from jaxlasso.engine import memory
-from jaxlasso.selection.protocol import Model
+from jaxlasso.selection import levels
+from jaxlasso.selection.protocol import Model, reads_source
 
 
 class _Part(NamedTuple):
@@ -44,8 +45,16 @@ class _Joined:
 
 
 def solve(model: Model, data: Data, lanes: Lanes, grid: Grid, metric: Metric | None, keep: bool) -> Fits:
-    """`Model.solve`, once for each combination of the axes that the model does not batch."""
+    """`Model.solve`, for any axes, and for labels that a lane's training rows lack."""
     memory.require(64 * lanes.size * grid.size, f"A table of {lanes.size * grid.size:,} fits")
+    if reads_source(model) or not any(data.columns.levels.values()):
+        return _solve_each(model, data, lanes, grid, metric, keep)
+    fits = _solve_each(model, *levels.with_stand_ins(data, lanes), grid, metric, keep)
+    return fits if fits.store is None else replace(fits, store=levels.WithShares.of(fits.store, data, lanes))
+
+
+def _solve_each(model: Model, data: Data, lanes: Lanes, grid: Grid, metric: Metric | None, keep: bool) -> Fits:
+    """Once for each combination of the axes that the model does not batch."""
     fixed = [name for name in grid.shape if name not in model.batched]
     if not fixed:
         return model.solve(data, lanes, grid, metric, keep)

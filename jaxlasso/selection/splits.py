@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from numbers import Integral
 from typing import Any
@@ -13,9 +13,9 @@ import numpy as np
 from jaxlasso.core.data import Data, Lanes
 from jaxlasso.core.errors import InputError, check_integer
 from jaxlasso.engine import memory
+from jaxlasso.selection.copies import whole_copies, with_copies
 
 Split = tuple[np.ndarray, np.ndarray]
-_FEW_VALUES = 10  # a column with no more distinct values than this is not continuous
 
 
 def make_splits(
@@ -24,13 +24,15 @@ def make_splits(
     """Split `rows`, which the scheme sees in the order given. Returns training and test rows of the whole table."""
     labels = None if groups is None else groups[rows]
     y = data.y[response, rows]
+    if isinstance(scheme, Integral) and data.time_gap is not None:
+        return _forward_splits(int(scheme), name, rows, with_copies(labels, data, rows), data.time_gap)
     if isinstance(scheme, Integral):
         strata = None if data.classes is None else y
         pairs = shuffled_splits(int(scheme), name, len(rows), strata, with_copies(labels, data, rows), check_seed(seed))
         return [(rows[train], rows[test]) for train, test in pairs]
     if hasattr(scheme, "split") and not isinstance(scheme, str):
         # A splitter that only counts rows must not cost a copy of the table.
-        X = data.X[rows] if data.X.size <= 2**16 or not _is_ours_or_sklearns(scheme) else data.X[rows, :1]
+        X = data.X[rows] if data.X.size <= 2**16 or not is_ours_or_sklearns(scheme) else data.X[rows, :1]
         if getattr(scheme, "keeps_copies_together", False):
             labels = with_copies(labels, data, rows)
         with warnings.catch_warnings():
@@ -46,12 +48,25 @@ def make_splits(
         raise InputError(f"{name} must be a number of folds, a splitter or a list of index pairs, not {scheme!r}.")
     if not given:
         raise InputError(f"{name} gives no splits.")
-    return [_checked(pair, f"{name} split {i}", rows, groups) for i, pair in enumerate(given, 1)]
+    splits = [_checked(pair, f"{name} split {i}", rows, groups) for i, pair in enumerate(given, 1)]
+    return _without_copies(splits, data, rows)
 
 
-def reusable(scheme: Any) -> Any:
-    """A scheme that can be read more than once: a generator of pairs becomes a list."""
-    return list(scheme) if hasattr(scheme, "__next__") else scheme
+def time_gap(splits: list[Split]) -> int | None:
+    """If these splits run forward in time, the fewest rows between a training set and its test rows.
+
+    One split says nothing of time: a test set is often just the end of the table.
+    """
+    if len(splits) < 2 or any(train.max() > test.min() for train, test in splits):
+        return None
+    return min(int(test.min() - train.max()) - 1 for train, test in splits)
+
+
+def reusable(scheme: object, default: object) -> object:
+    """A scheme that can be read more than once: a generator of pairs becomes a list, and None the default."""
+    if isinstance(scheme, Iterator):
+        return list(scheme)
+    return default if scheme is None else scheme
 
 
 def as_weights(row_lists: list[np.ndarray], weight: np.ndarray) -> np.ndarray:
@@ -74,11 +89,14 @@ def require_weight(train: np.ndarray) -> np.ndarray:
     return train
 
 
-def check_seed(seed: Any) -> int:
+def check_seed(seed: object) -> int:
+    """As in scikit-learn, None and a `RandomState` give another seed each time."""
+    if seed is None or isinstance(seed, np.random.RandomState):
+        return int((np.random if seed is None else seed).randint(2**31))
     return check_integer(seed, "seed", 0, 2**32 - 1)
 
 
-def _is_ours_or_sklearns(scheme: Any) -> bool:
+def is_ours_or_sklearns(scheme: object) -> bool:
     return type(scheme).__module__.partition(".")[0] in ("sklearn", "jaxlasso")
 
 
@@ -103,7 +121,45 @@ def shuffled_splits(
     kind = GroupKFold if strata is None else StratifiedKFold if groups is None else StratifiedGroupKFold
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The least populated class")
-        return list(kind(folds, shuffle=True, random_state=seed).split(np.empty((n, 0)), strata, groups))
+        splits = list(kind(folds, shuffle=True, random_state=seed).split(np.empty((n, 0)), strata, groups))
+    return splits if groups is None or all(len(test) for _, test in splits) else _without_empty(splits, groups)
+
+
+def _without_empty(splits: list[Split], groups: np.ndarray) -> list[Split]:
+    """Stratifying a few groups can leave a fold empty. It takes a group from the fold that has the most."""
+    held = [list(np.unique(groups[test])) for _, test in splits]
+    for own in held:
+        if not own:
+            own.append(max(held, key=len).pop())
+    return [(np.flatnonzero(~is_test), np.flatnonzero(is_test)) for is_test in (np.isin(groups, own) for own in held)]
+
+
+def _forward_splits(folds: int, name: str, rows: np.ndarray, groups: np.ndarray | None, gap: int) -> list[Split]:
+    """The folds of scikit-learn's `TimeSeriesSplit`, less the training rows whose group is tested."""
+    from sklearn.model_selection import TimeSeriesSplit
+
+    order = np.argsort(rows, kind="stable")
+    try:
+        splits = [(order[train], order[test]) for train, test in TimeSeriesSplit(folds, gap=gap).split(order)]
+    except ValueError as error:
+        raise InputError(f"{name} must run forward in time, as the outer folds do: {error}") from None
+    if groups is not None:
+        splits = [(train[~np.isin(groups[train], groups[test])], test) for train, test in splits]
+    if not any(len(train) for train, _ in splits):
+        raise InputError(f"{name} must run forward in time, as the outer folds do, but no group ends before a fold.")
+    return [(rows[train], rows[test]) for train, test in splits if len(train)]
+
+
+def _without_copies(splits: list[Split], data: Data, rows: np.ndarray) -> list[Split]:
+    """Given splits, less the training rows that are copies of a test row."""
+    if (label := whole_copies(data, rows)) is None:
+        return splits
+    apart = [(train[~np.isin(label[train], label[test])], test) for train, test in splits]
+    if not all(len(train) for train, _ in apart):
+        raise InputError("Every training row of a split is a copy of a test row. Remove the copies from the table.")
+    if any(len(new) < len(old) for (new, _), (old, _) in zip(apart, splits, strict=True)):
+        data.note("The given folds part exact copies of a row. Copies of a test row were left out of its training set.")
+    return apart
 
 
 @lru_cache(maxsize=8)
@@ -136,45 +192,6 @@ def _checked(pair: Any, name: str, rows: np.ndarray, groups: np.ndarray | None) 
     if groups is not None and (shared := np.intersect1d(groups[train], groups[test])).size:
         raise InputError(
             f"{name} puts group {shared.tolist()[0]!r} on both sides, which would leak. "
-            "Use a number of folds, or a splitter that knows groups."
+            "Use a number of folds, or a splitter that knows groups. If its rows are independent, set groups to none."
         )
     return train, test
-
-
-def with_copies(groups: np.ndarray | None, data: Data, rows: np.ndarray) -> np.ndarray | None:
-    """Groups under which exact copies of a row with continuous features stay together, as do a bootstrap's repeats."""
-    if "copies" not in data.cache:
-        data.cache["copies"] = _copy_labels(data.X)
-    identity = rows
-    if (labels := data.cache["copies"]) is not None:
-        distinct = rows[np.unique(labels[rows], return_index=True)[1]]
-        identity = labels[rows] if _has_continuous(data.X[distinct]) else rows
-    if np.bincount(identity).max() == 1:
-        return groups
-    _, first, copies = np.unique(identity, return_index=True, return_inverse=True)
-    if groups is None:
-        return first[copies]
-    from scipy.sparse import coo_array, csgraph
-
-    _, leader, member = np.unique(groups, return_index=True, return_inverse=True)
-    if (member == member[first[copies]]).all():
-        return groups
-    each = np.tile(np.arange(len(rows)), 2)
-    links = coo_array((np.ones(len(each)), (each, np.r_[first[copies], leader[member]])), (len(rows),) * 2)
-    return np.asarray(csgraph.connected_components(links, directed=False)[1])
-
-
-def _copy_labels(X: np.ndarray) -> np.ndarray | None:
-    """A label for each distinct row, or None if all rows differ."""
-    probe = np.sort(X[:, :: max(X.shape[1] // 8, 1)].sum(axis=1))
-    if (probe[1:] > probe[:-1]).all():
-        return None
-    whole_rows = np.ascontiguousarray(X + 0.0).view(f"V{8 * X.shape[1]}").ravel()  # adding 0 turns -0 into 0
-    distinct, labels = np.unique(whole_rows, return_inverse=True)
-    return labels if len(distinct) < len(X) else None
-
-
-def _has_continuous(distinct_rows: np.ndarray) -> bool:
-    values = (np.diff(np.sort(distinct_rows, axis=0), axis=0) > 0).sum(axis=0) + 1
-    fractional = (distinct_rows % 1 > 0).any(axis=0)
-    return bool(((values > _FEW_VALUES) & (fractional | (2 * values > len(distinct_rows)))).any())

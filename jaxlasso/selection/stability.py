@@ -14,7 +14,7 @@ from jaxlasso.core.data import Data, Lanes
 from jaxlasso.core.errors import InputError, check_integer
 from jaxlasso.core.fits import Fits, Status
 from jaxlasso.selection import display, notes
-from jaxlasso.selection.inputs import as_model, check_axes, check_data, check_groups, check_weight
+from jaxlasso.selection.inputs import as_model, check_axes, check_folded
 from jaxlasso.selection.protocol import Model
 from jaxlasso.selection.responses import per_response
 from jaxlasso.selection.solving import solve
@@ -40,7 +40,7 @@ class StabilitySelection(display.Printable):
         self, chosen: np.ndarray, competes: np.ndarray, size: int | None, threshold: float, data: Data
     ) -> None:
         self.chosen, self.size, self.threshold, self.device = chosen, size, threshold, data.device
-        self.feature_names = data.columns.encoded_names()
+        self.feature_names, self.notes = data.columns.encoded_names(), list(data.notes)
         self.pairs, self.candidates = len(chosen) // 2, int(competes.sum())
         self.frequency = chosen.mean(axis=0)
         self.support = self.frequency >= threshold
@@ -65,7 +65,7 @@ class StabilitySelection(display.Printable):
 
     def to_dict(self) -> dict[str, Any]:
         return self._export(
-            "device pairs threshold size mean_size candidates false_selections selected feature_names frequency"
+            "device pairs threshold size mean_size candidates false_selections selected feature_names frequency notes"
         )
 
     def __str__(self) -> str:
@@ -75,7 +75,7 @@ class StabilitySelection(display.Printable):
             f"{self.candidates} features on average, on {self.device}\n\n"
             f"{display.table(self._table(shown))}\n\n"
             f"Selected at a frequency of {self.threshold:g} or more: {len(self.selected)}. "
-            f"Expected false selections: at most {self.false_selections:.2g}."
+            f"Expected false selections: at most {self.false_selections:.2g}.{display.notes(self.notes)}"
         )
 
 
@@ -108,13 +108,12 @@ def stability_selection(
     if size is not None:
         check_integer(size, "size", 1)
     axes = check_axes(model, grid)
-    data = check_data(model, X, y, offset, device)
-    weight, groups = check_weight(sample_weight, len(data.X)), check_groups(groups, len(data.X))
+    data, weight = check_folded(model, X, y, groups, sample_weight, offset, device)
     seeds = np.random.default_rng(check_seed(seed)).integers(2**32, size=pairs).tolist()
 
     def select(response: int) -> StabilitySelection:
         rows = np.flatnonzero(weight)
-        splits = [make_splits(2, "Halving", data, response, rows, groups, each)[0] for each in seeds]
+        splits = [make_splits(2, "Halving", data, response, rows, data.groups, each)[0] for each in seeds]
         halves = Lanes(as_weights([*sum(splits, ())], weight), np.full(2 * pairs, response))
         competes = _competing(model, data, halves)
         points = model.make_grid(data, halves, axes).to_depth(0)[0]
@@ -122,7 +121,7 @@ def stability_selection(
         if size is None and model.penalty_axes.keys().isdisjoint(axes or ()):
             limit = max(int(np.sqrt((2 * threshold - 1) * competes.sum())), 1)
         fits = solve(model, data, halves, points, None, keep=True)
-        notes.warn_unfinished(model, fits.status, [])
+        notes.warn_unfinished(model, fits.status)
         chosen = np.array([_chosen(fits, lane, competes, limit) for lane in range(halves.size)])
         return StabilitySelection(chosen, competes, limit, float(threshold), data)
 

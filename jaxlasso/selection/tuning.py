@@ -7,16 +7,22 @@ from typing import Any
 
 import numpy as np
 
+from jaxlasso.core.data import Data
 from jaxlasso.core.fits import Status
-from jaxlasso.core.grid import Params
+from jaxlasso.core.grid import Axes, Params
 from jaxlasso.core.metrics import Metric
 from jaxlasso.selection import display, notes
 from jaxlasso.selection.coefficient_path import CoefficientPath, column_sd, path_through
 from jaxlasso.selection.criteria import Criterion, Rule, check_rule
-from jaxlasso.selection.inputs import as_model, check_axes, check_data, check_weight
+from jaxlasso.selection.inputs import as_model, check_axes, check_folded
+from jaxlasso.selection.plans import Planner, in_time_order
+from jaxlasso.selection.protocol import Model
 from jaxlasso.selection.responses import per_response
-from jaxlasso.selection.search import Refit, Search, Task, search
-from jaxlasso.selection.splits import make_splits, reusable
+from jaxlasso.selection.search import Refit, Search, search
+from jaxlasso.selection.splits import check_seed, reusable
+from jaxlasso.selection.target_copy import refuse_target_copy
+
+FOLDS = 5
 
 
 class Tuning(display.Printable):
@@ -32,7 +38,7 @@ class Tuning(display.Printable):
         self.best_params = found.grid.point(task, best)
         solved = found.status[task] != Status.ABSENT
         own = (task, slice(solved.any(axis=1).sum()), slice(np.flatnonzero(solved.any(axis=0))[-1] + 1))
-        self.loss = found.measures["loss"][own]
+        self.loss = found.loss[own]
         self.gap = found.measures["gap"][own] if "gap" in found.measures else None
         self.size = found.measures["size"][own] if "size" in found.measures else None
         self.converged = found.status[own] == Status.CONVERGED
@@ -60,7 +66,8 @@ class Tuning(display.Printable):
 
     @cached_property
     def notes(self) -> list[str]:
-        return notes.describe_choices(self._found, np.array([self._task]), np.array([self.best_index]), [self._refit])
+        task, best = np.array([self._task]), np.array([self.best_index])
+        return notes.describe_choices(self._found, task, best, [self._refit]) + notes.of_fits(self.model, [])
 
     def under(self, rule: str) -> Tuning:
         """The same losses under "min" or "1se", at the cost of one refit."""
@@ -113,7 +120,7 @@ def tune(
     X: Any,
     y: Any,
     grid: Any = None,
-    cv: Any = 5,
+    cv: Any = FOLDS,
     rule: Any = "min",
     groups: Any = None,
     sample_weight: Any = None,
@@ -127,25 +134,35 @@ def tune(
 
     The least loss is an optimistic estimate of the chosen model's error; `nested_cv` gives an honest one.
     """
-    model, rule, cv = as_model(model), check_rule(rule), reusable(cv)
+    model = as_model(model, grid)
     axes = check_axes(model, grid)
-    data = check_data(model, X, y, offset, device, groups)
-    metric, rows = Metric.named(data.family, scoring), np.arange(len(data.X))
-    weight, groups = check_weight(sample_weight, len(rows)), data.groups
-    tasks: list[Task] = []
-    for response in range(len(data.y)):
-        if tasks and data.classes is None:
-            folds = tasks[0].folds
-        else:
-            folds = [] if isinstance(rule, Criterion) else make_splits(cv, "cv", data, response, rows, groups, seed)
-        tasks.append(Task(rows, response, folds))
+    data, weight = check_folded(model, X, y, groups, sample_weight, offset, device)
+    refuse_target_copy(data)
+    return per_response(run_tuning(model, data, weight, axes, cv, rule, scoring, seed), y)
+
+
+def run_tuning(
+    model: Model,
+    data: Data,
+    weight: np.ndarray,
+    axes: Axes | None,
+    cv: object,
+    rule: Rule,
+    scoring: str | None,
+    seed: int | None,
+) -> list[Tuning]:
+    """A tuning for each response."""
+    rule, seed, metric = check_rule(rule), check_seed(seed), Metric.named(data.family, scoring)
+    scheme = None if isinstance(rule, Criterion) else reusable(cv, FOLDS)
+    tasks = Planner(data, weight, seed, metric.name).tasks(scheme)
+    data = in_time_order(data, tasks[0].folds)
     found = search(model, data, weight, tasks, axes, rule, metric)
     each = np.arange(len(tasks))
     found.require_a_point(each)
     best = found.choose(rule)
     refits = found.refit(each, best)
-    notes.check_outcome(found, refits)
+    notes.check_outcome(found, best, refits)
     tunings = [Tuning(found, t, int(best[t]), refits[t], rule, metric) for t in range(len(tasks))]
     for tuning in tunings:
         tuning.seed = seed
-    return per_response(tunings, y)
+    return tunings
