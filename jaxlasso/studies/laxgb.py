@@ -18,8 +18,10 @@ from jaxlasso.engine.padding import pad
 from jaxlasso.models.base import as_vector
 from jaxlasso.models.lasso_boost import LassoBoost
 from jaxlasso.selection import display
-from jaxlasso.selection.inputs import check_data
-from jaxlasso.selection.splits import Split, as_weights, check_seed, make_splits, with_copies
+from jaxlasso.selection.copies import with_copies
+from jaxlasso.selection.inputs import check_folded
+from jaxlasso.selection.splits import Split, as_weights, check_seed, make_splits
+from jaxlasso.selection.target_copy import refuse_target_copy
 
 # The paper's starting point. It states no depth, so the depth is xgboost's default.
 TREES: dict[str, Any] = {"reg_lambda": 0.1, "learning_rate": 0.01, "n_estimators": 500, "max_depth": 6}
@@ -44,6 +46,7 @@ class LaxgbStudy(display.Printable):
     features: the names in the subset with the least test RMSE, which the published recipe takes.
     curves: for each tree setting, the error on those features as it alone is varied.
     train_rmse, test_rmse: for each method, the RMSE in each split.
+    notes: what was decided about the rows, such as which column names their subjects.
     """
 
     rows: int
@@ -55,6 +58,7 @@ class LaxgbStudy(display.Printable):
     curves: dict[str, Table]
     train_rmse: dict[str, np.ndarray]
     test_rmse: dict[str, np.ndarray]
+    notes: list[str]
 
     @property
     def comparison(self) -> Table:
@@ -78,7 +82,9 @@ class LaxgbStudy(display.Printable):
         return pd.DataFrame(self.comparison)
 
     def to_dict(self) -> dict[str, Any]:
-        return self._export("rows columns seed device subsets features curves comparison train_rmse test_rmse leak")
+        return self._export(
+            "rows columns seed device subsets features curves comparison train_rmse test_rmse leak notes"
+        )
 
     def __str__(self) -> str:
         honest = {name: rmse.mean() for name, rmse in self.test_rmse.items() if name != PUBLISHED}
@@ -95,6 +101,7 @@ class LaxgbStudy(display.Printable):
             f"The recipe's test RMSE is {display.cell(honest[INSIDE])}. With features chosen on all rows, "
             f"test rows included, it looks like {display.cell(claimed)}.\n"
             f"Least test RMSE without that leak: {min(honest, key=honest.__getitem__)}.",
+            *(f"Note: {note}" for note in self.notes),
         ]
         return "\n\n".join(parts)
 
@@ -111,6 +118,7 @@ class _Bench:
 
     y: np.ndarray
     splits: list[Split]
+    groups: np.ndarray | None
     seed: int
     device: str
 
@@ -132,24 +140,29 @@ class _Bench:
     def tuned(self, model: Any, X: np.ndarray, grid: Any = None) -> np.ndarray:
         """The errors of a model that is tuned inside each split."""
         options = {"outer": self.splits, "inner": INNER, "seed": self.seed, "final": None, "device": self.device}
-        result = jl.nested_cv(model, X, self.y, grid, **options)
+        result = jl.nested_cv(model, X, self.y, grid, groups=self.groups, **options)
         return self.rmse(np.array([np.ravel(fitted.predict(X)) for fitted in result.fold_models]))
 
 
-def laxgb_study(X: Any, y: Any, *, splits: int = 10, seed: int = 0, device: str = "auto") -> LaxgbStudy:
+def laxgb_study(
+    X: Any, y: Any, *, splits: int = 10, groups: object = None, seed: int = 0, device: str = "auto"
+) -> LaxgbStudy:
     """Compare PLS, random forest, lasso, boosting and LAXGB on `splits` random 6:4 splits of the rows.
 
     PLS, the lasso, boosting and `LassoBoost` are tuned by 4-fold CV inside each split; the forest has
     scikit-learn's defaults. Both runs of the recipe use the paper's starting settings for the trees, so they
-    differ only in which rows choose the features.
+    differ only in which rows choose the features. `groups` is as for `nested_cv`.
     """
     recipe = _Recipe(screen=jl.ANOVA(), start="mean", **TREES)
-    data = check_data(recipe, X, as_vector(y), device=device)
+    data, _ = check_folded(recipe, X, as_vector(y, X), groups, None, None, device)
+    refuse_target_copy(data)
     X, (n, p) = data.X, data.X.shape
     if n < LEAST_ROWS:
         raise InputError(f"The study needs at least {LEAST_ROWS} rows to split and tune, and the table has {n}.")
-    random = np.random.default_rng(check_seed(seed))
-    bench = _Bench(data.y[0], [_split(data, random) for _ in range(check_integer(splits, "splits", 2))], seed, device)
+    seed = check_seed(seed)
+    random = np.random.default_rng(seed)
+    drawn = [_split(data, random) for _ in range(check_integer(splits, "splits", 2))]
+    bench = _Bench(data.y[0], drawn, data.groups, seed, device)
 
     peers = _from_scikit_learn(data, bench)
     subsets = _subsets(recipe, X, bench)
@@ -179,6 +192,7 @@ def laxgb_study(X: Any, y: Any, *, splits: int = 10, seed: int = 0, device: str 
         curves=curves,
         train_rmse={name: found[0] for name, found in methods.items()},
         test_rmse={name: found[1] for name, found in methods.items()},
+        notes=data.notes,
     )
 
 
@@ -192,11 +206,13 @@ def _subsets(recipe: Any, X: np.ndarray, bench: _Bench) -> dict[tuple[int, ...],
 
 
 def _split(data: Data, random: np.random.Generator) -> Split:
-    """A random 6:4 split. Exact copies of a row follow the first of them."""
-    n = len(data.X)
-    in_train = random.permutation(n).argsort() < round(TRAINING_SHARE * n)
-    if (first := with_copies(None, data, np.arange(n))) is not None:
-        in_train = in_train[first]
+    """A random 6:4 split of the groups. A row with none is its own, and exact copies of a row stay together."""
+    rows = np.arange(len(data.X))
+    labels = with_copies(data.groups, data, rows)
+    distinct, member = np.unique(rows if labels is None else labels, return_inverse=True)
+    if round(TRAINING_SHARE * len(distinct)) < INNER:
+        raise InputError(f"The table has only {len(distinct)} groups or distinct rows, too few to split and tune.")
+    in_train = (random.permutation(len(distinct)).argsort() < round(TRAINING_SHARE * len(distinct)))[member]
     return np.flatnonzero(in_train), np.flatnonzero(~in_train)
 
 
@@ -215,7 +231,7 @@ def _from_scikit_learn(data: Data, bench: _Bench) -> dict[str, np.ndarray]:
     X = data.X
     pls = Pipeline([("fill", SimpleImputer(keep_empty_features=True)), ("pls", PLSRegression())])
     # PLS breaks down with more components than a fold has independent columns.
-    inner = (make_splits(INNER, "inner", data, 0, rows, None, bench.seed) for rows, _ in bench.splits)
+    inner = (make_splits(INNER, "inner", data, 0, rows, data.groups, bench.seed) for rows, _ in bench.splits)
     folds = (pls[0].fit_transform(X[train]) for own in inner for train, _ in own)
     most = min(15, *(np.linalg.matrix_rank(scale(fold - fold[0])) for fold in folds))
     if most == 0:

@@ -84,7 +84,7 @@ class Replicates(NamedTuple):
                 jobs = [own[at : at + together] for at in range(0, len(own), together)]
                 group = list(chain(*in_parallel(lambda job: self._screened(job, train), jobs, threads)))
                 found = self._fit(group, stack, train, test)
-            yield from self._score(own, group, *found)
+            yield from self._score(own, group, *found, test.sum(axis=1)[_ROW_SET])
 
     def sample(self, number: int) -> Sample:
         """Its random stream depends on the seed, p and `number` alone."""
@@ -136,11 +136,13 @@ class Replicates(NamedTuple):
         out = jax.tree.map(lambda leaf: leaf.reshape(len(group), each, -1), out)
         return out, coef.reshape(len(group), -1, coef.shape[-1])
 
-    def _score(self, numbers: Sequence[int], group: list[_Screened], out: Any, coef: Any) -> Iterator[Row]:
+    def _score(
+        self, numbers: Sequence[int], group: list[_Screened], out: Any, coef: Any, test_rows: np.ndarray
+    ) -> Iterator[Row]:
         m, p = np.array(len(group[0].y)), np.array(self.p)
         deviance, size = m * out.mean_square[:, 0], out.size[:, 0]
         losses = [criterion("gaussian", deviance, size, m, p) for criterion in CRITERIA.values()]
-        losses += [out.loss[:, folds].mean(axis=1) for folds in FOLDS.values()]
+        losses += [np.average(out.loss[:, folds], axis=1, weights=test_rows[folds]) for folds in FOLDS.values()]
         points, names = rules.least(np.stack(losses, axis=1)), [*CRITERIA, *FOLDS]
         converged = (out.gap <= AdaptiveElasticNet().tol).all(axis=(1, 2))
         for i, (number, (_, _, kept, truth)) in enumerate(zip(numbers, group, strict=True)):

@@ -39,15 +39,19 @@ def noise():
     return pd.DataFrame(rng.normal(size=(48, 512))).add_prefix("g"), rng.normal(size=48)
 
 
-@pytest.fixture(scope="module")
-def study(noise):
+def quick_study(X, y):
     """With few and shallow trees, for speed."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(laxgb, "TREES", TREES)
         patch.setattr(laxgb, "CURVES", {"reg_lambda": [0.1, 3.0], "n_estimators": [10, 30, 60]})
         patch.setattr(jl.BoostedTrees, "default_grid", {"max_depth": [3], "n_estimators": [1, 5]})
         patch.setattr(jl.LassoBoost, "default_grid", {"n_estimators": [0, 10]})
-        return laxgb.laxgb_study(*noise, splits=3)
+        return laxgb.laxgb_study(X, y, splits=3)
+
+
+@pytest.fixture(scope="module")
+def study(noise):
+    return quick_study(*noise)
 
 
 def test_on_noise_only_the_published_recipe_seems_to_predict(study, noise):
@@ -89,6 +93,21 @@ def test_unusable_input_is_refused(noise):
         laxgb.laxgb_study(X, y, splits=1)
     with pytest.raises(jl.InputError, match="no feature varies"):
         laxgb.laxgb_study(0 * X, y)
+    with pytest.raises(jl.InputError, match="target itself"):
+        laxgb.laxgb_study(X.assign(outcome=y), y)
+    with pytest.raises(jl.InputError, match="only 4 groups"):
+        laxgb.laxgb_study(X, y, groups=np.arange(48) % 4)
+
+
+def test_no_method_finds_a_signal_in_repeated_measures_of_noise(noise):
+    X, y = noise
+    patient = np.arange(48) // 3
+    visits = (X.iloc[patient].reset_index(drop=True) + 0.05 * X).assign(patient_id=100 + patient)
+    with pytest.warns(jl.JaxlassoWarning, match="patient_id"):
+        study = quick_study(visits, y[patient])
+    honest = {name: rmse.mean() for name, rmse in study.test_rmse.items() if name != laxgb.PUBLISHED}
+    assert min(honest.values()) > 0.9 * honest["training mean"]
+    assert "patient_id" in study.notes[0]
 
 
 def test_copies_of_a_row_stay_on_one_side():

@@ -9,6 +9,7 @@ from sklearn.model_selection import KFold
 
 import jaxlasso as jl
 from bench import tuning_loop as loop
+from jaxlasso.studies.replicates import Replicates
 from jaxlasso.studies.tuning import TuningStudy, tuning_rows
 
 pytestmark = pytest.mark.filterwarnings("error::jaxlasso.JaxlassoWarning", "error::RuntimeWarning")
@@ -110,3 +111,11 @@ def test_the_emse_is_the_excess_error_on_new_rows(pattern):
 def test_bad_input_is_named(call, message):
     with pytest.raises(jl.InputError, match=message):
         call()
+
+
+def test_folds_of_unequal_size_count_as_they_do_in_tune():
+    design, model = jl.Design(n=22, coef=[3, 3], noise=4), jl.AdaptiveElasticNet(screen=jl.SIS())
+    replicates = Replicates(design, jl.SIS(), 60, 0, "cpu")
+    for row in tuning_rows(60, range(20), design=design, screen=jl.SIS()):
+        X, y, *_ = replicates.sample(row["replicate"])
+        assert row["best_index"]["CV5"] == jl.tune(model, X, y).best_index
