@@ -1,9 +1,5 @@
 """Whole paths against glmnet at a tight threshold."""
 
-import json
-import shutil
-import subprocess
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -12,30 +8,12 @@ from scipy.special import logsumexp
 import jaxlasso as jl
 from tests.families.test_optimality import simulate
 
-SCRIPT = """
-job <- jsonlite::fromJSON(file("stdin"))
-glmnet::glmnet.control(fdev = 0, devmax = 1)
-fit <- function(...) glmnet::glmnet(job$X, job$y, job$family, alpha = job$l1_ratio, offset = job$offset, ...)
-path <- suppressWarnings(fit(lambda = job$alphas, thresh = 1e-16, maxit = 1e8))
-coef <- lapply(if (job$family == "multinomial") coef(path) else list(coef(path)), as.matrix)
-top <- suppressWarnings(fit(nlambda = 5))$lambda[1]
-cat(jsonlite::toJSON(list(coef = unname(coef), top = top), digits = NA))
+PATH = """
+    fit <- function(...) glmnet(X, y, family, alpha = l1_ratio, offset = if (length(offset)) offset, ...)
+    path <- fit(lambda = alphas, thresh = 1e-16, maxit = 1e8)
+    coef <- lapply(if (family == "multinomial") coef(path) else list(coef(path)), as.matrix)
+    list(coef = unname(coef), top = fit(nlambda = 5)$lambda[1])
 """
-
-
-@pytest.fixture(scope="module")
-def glmnet():
-    check = ["Rscript", "-e", "find.package(c('glmnet', 'jsonlite'))"]
-    if not shutil.which("Rscript") or subprocess.run(check, capture_output=True).returncode:
-        pytest.skip("needs R with glmnet and jsonlite")
-
-    def fit(**job):
-        request = json.dumps({name: np.asarray(v).tolist() for name, v in job.items() if v is not None})
-        reply = json.loads(subprocess.check_output(["Rscript", "-e", SCRIPT], input=request, text=True))
-        coef = np.moveaxis(reply["coef"], -1, 0)
-        return coef[..., 1:], coef[..., 0], reply["top"][0]
-
-    return fit
 
 
 def objective(family, X, y, offset, coef, intercept, alpha, l1_ratio):
@@ -62,12 +40,14 @@ def table(name, data_file):
 @pytest.mark.parametrize(
     ("name", "l1_ratio"), [("colon.csv", 1), ("wpbc.data", 0.5), ("quine.csv", 0.8), ("simulated", 1)]
 )
-def test_objectives_and_the_top_of_the_grid_match(name, l1_ratio, glmnet, data_file):
+def test_objectives_and_the_top_of_the_grid_match(name, l1_ratio, r, data_file):
     family, X, y, offset = table(name, data_file)
     model = (jl.PoissonNet if family == "poisson" else jl.LogisticNet)(l1_ratio=l1_ratio)
     fits = jl.fit_grid(model, X, y, offset=offset)
     alphas = [point["alpha"] for point in fits.params]
-    coef, intercept, top = glmnet(X=X, y=y, family=family, l1_ratio=l1_ratio, offset=offset, alphas=alphas)
+    found = r(PATH, X=X, y=y, family=family, l1_ratio=l1_ratio, offset=[] if offset is None else offset, alphas=alphas)
+    terms, (top,) = np.moveaxis(found["coef"], -1, 0), found["top"]
+    coef, intercept = terms[..., 1:], terms[..., 0]
     assert fits.converged.all()
     assert alphas[0] == pytest.approx(top, rel=1e-6)
     shared = (family, X, y, 0 if offset is None else offset)

@@ -1,0 +1,3 @@
+from tests.parameters.r import r
+
+__all__ = ["r"]
