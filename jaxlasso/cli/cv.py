@@ -92,7 +92,7 @@ def cv(
     from jaxlasso.cli.both_rules import both_rules
     from jaxlasso.io.schemes import splitter, whole_table
 
-    start_engine()
+    start_engine(device)
     model = recipe.estimator(data, family, seed)
     problem, common = (model, data.X, y, recipe.axes(model)), recipe.arguments(data, seed, device)
     folds = {

@@ -45,7 +45,7 @@ def fit(
     from jaxlasso.cli.both_rules import both_rules
     from jaxlasso.io.schemes import whole_table
 
-    start_engine()
+    start_engine(device)
     model = recipe.estimator(data, family, seed)
     splits = whole_table(scheme, repeats, data, seed)
     tuning = jaxlasso.tune(model, data.X, y, recipe.axes(model), splits, **recipe.arguments(data, seed, device))
@@ -87,7 +87,7 @@ def predict(
     from jaxlasso.report.tables import csv_bytes, to_csv
     from jaxlasso.selection.display import plain
 
-    start_engine()
+    start_engine("cpu")
     model, layout = load_with_table(model_file)
     trained_on = layout or {}
     # A code such as -999 means in new rows what it meant in training.

@@ -48,5 +48,5 @@ def laxgb(
         raise InputError(f"The study predicts a number, but the target '{data.layout['target']}' holds labels.")
     output.say(data.summary, as_json)
     start_engine(device)
-    result = jaxlasso.laxgb_study(data.X, data.y, splits=splits, seed=seed, device=device)
+    result = jaxlasso.laxgb_study(data.X, data.y, splits=splits, groups=data.groups, seed=seed, device=device)
     output.deliver(result, as_json, out, overwrite, [file], data=data.summary)

@@ -77,7 +77,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         if fits.status[0, 0] == Status.DIVERGED:
             bound = fits.measures.get("bound")
             why = (
-                "it has no finite solution"
+                "it has no finite solution, since some columns separate the rows. Use an alpha above 0, and relax=0"
                 if bound is None
                 else f"the stability bound on the step is {bound[0, 0]:.3g}"
             )

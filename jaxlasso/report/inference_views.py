@@ -33,6 +33,7 @@ def permutation(test: Any) -> View:
                 f"the permutations' median is {cell(np.median(test.null_scores))}",
             ),
         ],
+        notes=list(test.notes),
         plots={"permutation": Plot("Scores on permuted responses", caption, partial(_null, test=test), 3.0)},
         tables={"permutations": test.to_frame},
         settings={"permutations": test.permutations, "tested": test.scoring, "device": test.device},
@@ -66,6 +67,7 @@ def comparison(result: Any) -> View:
         f"Every model was scored on the same {splits} splits, and {result.best} has the best mean {name}. "
         "A difference is the first model's mean score minus the second's; p_adjusted allows for the number "
         "of pairs.",
+        notes=list(result.notes),
         plots={"comparison": Plot("Score of each model", caption, draw, 1.4 + 0.4 * len(result.scores))},
         shown={"Tests": tests.to_dict("list")},
         tables={"comparison": lambda: scores, "differences": lambda: tests},
@@ -97,6 +99,7 @@ def stability(result: Any) -> View:
                 "among the stable features",
             ),
         ],
+        notes=list(result.notes),
         plots={"stability": Plot("How often a half chose each feature", caption, draw, style.rows_height(len(top)))},
         shown={"Stable features": stable.to_dict("list")} if len(stable) else {},
         tables={"stability": result.to_frame},

@@ -96,6 +96,7 @@ def laxgb(study: Any) -> View:
             ),
             Card("The recipe's subset", f"{len(study.features):,} features", "the one with the least test RMSE"),
         ],
+        notes=list(study.notes),
         plots={
             "methods": Plot(
                 "Test error of each method",

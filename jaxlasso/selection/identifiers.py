@@ -23,6 +23,7 @@ _DISTINCT_NUMBERS = 0.95  # of the rows; a few cells are blank or repeated once 
 _DISTINCT_LABELS = 0.75  # of the filled cells; most levels then have one row, and can teach a model nothing
 _WIDEST_SPAN = 1.5  # of a row number, per row: up to a third of the rows may have been deleted
 _MOST_COUNTERS = 3  # more columns that count the rows are ranks, or a design
+_MOST_WHOLE = 100  # a table of clinical records seldom has more columns of whole numbers
 _MANY_TIES = 10  # where a measurement would tie this often, it has no tie with probability e^-10
 
 _PEOPLE = ("patient", "subject", "subj", "participant", "person", "individual", "donor", "volunteer", "respondent")
@@ -155,6 +156,7 @@ def find_identifiers(
     `names` are those of the columns of `numbers`, and `first` is the name of the table's first column.
     """
     suspects = {j for j, name in enumerate(names) if name == first or may_tell(name)}
+    suspects |= set(few_whole(numbers).tolist())
     counters = _may_count_rows(numbers)
     are_ranks = len(counters) > _MOST_COUNTERS
     suspects |= set() if are_ranks else set(counters.tolist())
@@ -167,6 +169,12 @@ def find_identifiers(
             kind = Kind.FEATURE
         found[column.name] = Finding(kind, column)
     return found
+
+
+def few_whole(numbers: np.ndarray) -> np.ndarray:
+    """The positions of columns that begin with whole numbers, unless they are so many as to be counts or genotypes."""
+    whole = np.flatnonzero(~(np.nan_to_num(numbers[:_LEAST_ROWS]) % 1).any(axis=0))
+    return whole if len(whole) <= _MOST_WHOLE else whole[:0]
 
 
 def _may_count_rows(numbers: np.ndarray) -> np.ndarray:

@@ -118,7 +118,11 @@ class Search:
         return float(np.nanmin(self.along[0].measures["bound"]))
 
     def why_diverged(self) -> str:
-        return "" if self.bound is None else f" The stability bound on the step is {self.bound:.3g}."
+        if self.bound is not None:
+            return f" The stability bound on the step is {self.bound:.3g}."
+        if self.data.family == "gaussian":
+            return ""
+        return " Columns that separate the rows have no finite fit at an alpha of 0, or with relax above 0."
 
 
 def search(

@@ -17,6 +17,7 @@ from jaxlasso.selection.identifiers import (
     Finding,
     Kind,
     Naming,
+    few_whole,
     find_identifiers,
     is_whole,
     may_tell,
@@ -59,6 +60,8 @@ def subject_groups(X: object, y: object = None) -> Subjects | None:
     names = [str(name) for name in frame.columns.tolist()]
     is_number = has_number_dtype(frame, names)
     telling = np.array([may_tell(name) for name in names])
+    head = frame.head().iloc[:, is_number].to_numpy(np.float64, na_value=np.nan)
+    telling[np.flatnonzero(is_number)[few_whole(head)]] = True
     numeric = np.union1d(evenly(np.flatnonzero(is_number)), np.flatnonzero(is_number & telling))
     text = np.union1d(np.flatnonzero(~is_number)[:_MOST_TEXT_COLUMNS], np.flatnonzero(~is_number & telling))
     others = []

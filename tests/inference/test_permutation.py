@@ -5,9 +5,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
+from sklearn import model_selection as ms
 
 import jaxlasso as jl
-from jaxlasso.selection.permutation import _orders
+from jaxlasso.selection.exchange import Exchange
 
 X = np.random.default_rng(0).standard_normal((48, 7))
 NOISE = np.random.default_rng(1).standard_normal(48)
@@ -16,7 +17,7 @@ FOLDS = {"outer": 3, "inner": 2}
 
 def orders(y, groups=None, rows=None, count=50):
     rows = np.arange(len(y)) if rows is None else rows
-    return list(islice(_orders(y, rows, groups, np.random.default_rng(0)), count))
+    return list(islice(Exchange(y, rows, groups).orders(np.random.default_rng(0)), count))
 
 
 @pytest.mark.parametrize("weight", [None, np.resize([1.0, 2, 0, 1], 48)])
@@ -84,3 +85,63 @@ def test_screening_noise_inside_the_folds_finds_nothing_and_screening_first_seem
 def test_a_bad_number_of_permutations_is_refused(permutations):
     with pytest.raises(jl.InputError, match="permutations must be an integer from 1"):
         jl.permutation_test(jl.Lasso(), X, NOISE, permutations=permutations)
+
+
+def test_fixed_folds_that_were_stratified_on_the_classes_do_not_make_noise_significant():
+    rng, y = np.random.default_rng(0), np.arange(40) % 2
+    outer = list(ms.StratifiedKFold(8).split(y, y))
+    tables = rng.standard_normal((40, 40, 8))
+    tests = [jl.permutation_test(jl.LogisticNet(), own, y, {"alpha": [1, 0.1]}, 19, outer, 2) for own in tables]
+    assert sum(test.p_value <= 0.05 for test in tests) <= stats.binom.ppf(0.99, 40, 0.05)
+
+
+class Stored:
+    def __init__(self, splits):
+        self.splits = splits
+
+    def split(self, X, y=None, groups=None):
+        return iter(self.splits)
+
+
+@pytest.mark.parametrize("wrap", [lambda splitter: splitter, lambda splitter: Stored(list(splitter.split()))])
+def test_a_splitter_of_fixed_folds_is_tested_as_its_list_is(wrap):
+    fixed = ms.PredefinedSplit(np.arange(48) % 3)
+    one, other = (jl.permutation_test(jl.Lasso(), X, NOISE, None, 5, o, 2) for o in (wrap(fixed), list(fixed.split())))
+    assert_allclose(one.null_scores, other.null_scores)
+
+
+@pytest.mark.parametrize("groups", [None, np.arange(48) // 2])
+@pytest.mark.parametrize("y", [np.arange(48), np.arange(48) // 2], ids=["by row", "by pair"])
+def test_under_fixed_folds_a_response_stays_in_its_fold(y, groups):
+    side = np.arange(48) // 2 % 3
+    found = list(islice(Exchange(y, np.arange(48), groups, side).orders(np.random.default_rng(0)), 200))
+    assert all((side[order] == side).all() and sorted(y[order]) == sorted(y) for order in found)
+    assert {y[order[0]] for order in found} == set(y[side == 0])
+
+
+@pytest.mark.parametrize(
+    ("outer", "message"),
+    [
+        (list(ms.LeaveOneOut().split(X)), "too few can. Give outer as a number of folds or a splitter"),
+        (list(ms.ShuffleSplit(30, test_size=0.3, random_state=0).split(X)), "too few can"),
+        (ms.TimeSeriesSplit(), "run forward in time"),
+    ],
+    ids=["leave-one-out", "many shuffles", "time"],
+)
+def test_folds_that_allow_no_valid_permutation_are_refused(outer, message):
+    with pytest.raises(jl.InputError, match=message):
+        jl.permutation_test(jl.Lasso(), X, NOISE, outer=outer)
+
+
+def test_an_effect_between_groups_of_unequal_sizes_is_found():
+    rng = np.random.default_rng(0)
+    groups = np.repeat(np.arange(12), np.arange(2, 14))
+    table = rng.standard_normal((12, 3))[groups] + 0.05 * rng.standard_normal((90, 3))
+    y = 3 * table[:, 0] + 0.1 * rng.standard_normal(90)
+    test = jl.permutation_test(jl.Lasso(), table, y, permutations=39, groups=groups, **FOLDS)
+    assert test.p_value == 0.025 and "72 of 90 rows" in str(test)
+
+
+def test_groups_too_unequal_to_trade_are_refused():
+    with pytest.raises(jl.InputError, match="differ too much in size"):
+        jl.permutation_test(jl.Lasso(), X, NOISE, groups=np.repeat(np.arange(4), [1, 2, 3, 42]), **FOLDS)

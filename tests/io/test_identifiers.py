@@ -89,6 +89,7 @@ def test_a_patient_with_several_samples_is_the_subject(read):
         (table(NOISE, who=NAMES), Y[SUBJECT], "a target of its own"),
         (table(ALIKE, who=NAMES), Y, "much alike"),
         (table(ALIKE, cow=NUMBERS), Y, "much alike"),
+        (table(ALIKE).assign(unit=NUMBERS), Y, "much alike"),
         (table(ALIKE, patient=np.where(np.arange(ROWS) % 3, np.nan, NUMBERS)), Y, "blank in 60 rows"),
         (table(ALIKE, patient=[*NUMBERS[:-1], np.nan]), Y, "has none"),
         (table(ALIKE, patient=NUMBERS, donor=np.arange(ROWS) % 20), Y, "divide the rows differently"),

@@ -163,7 +163,7 @@ from sklearn.linear_model import Ridge
 matplotlib.rcParams["text.usetex"] = True
 before = dict(dict.items(matplotlib.rcParams))
 X = numpy.random.default_rng(0).normal(size=(20, 2))
-jl.write_folder(sys.argv[1], jl.tune(Ridge(), X, X[:, 0], {"alpha": [1, 2]}))
+jl.write_folder(sys.argv[1], jl.tune(Ridge(), X, X.sum(axis=1), {"alpha": [1, 2]}))
 assert "matplotlib.pyplot" not in sys.modules and dict(dict.items(matplotlib.rcParams)) == before
 """
     subprocess.run([sys.executable, "-c", script, tmp_path], check=True, env=os.environ | {"MPLBACKEND": "qtagg"})
@@ -215,14 +215,32 @@ def test_roc_and_calibration_agree_with_the_pooled_predictions(tmp_path):
     page = Page(jl.write_folder(tmp_path, result))
     assert {"$no$", "=yes"} <= page.plots["Predicted against observed classes"]
     table = pd.read_csv(tmp_path / "predictions.csv")
-    is_yes = table["observed"] == "'=yes"
-    auc = roc_auc_score(is_yes, table["p(=yes)"], sample_weight=table["weight"])
-    assert auc == pytest.approx(result.pooled["auc"])
-    table = table[table["weight"] > 0]
-    shares = [
-        np.average(is_yes[own.index], weights=own["weight"]) for _, own in table.groupby(pd.qcut(table["p(=yes)"], 4))
-    ]
+    table = table[table["weight"] > 0].assign(yes=lambda own: own["observed"] == "'=yes")
+    folds = [own for _, own in table.groupby("fold")]
+    aucs = [roc_auc_score(own["yes"], own["p(=yes)"], sample_weight=own["weight"]) for own in folds]
+    pairs = [own.groupby("yes")["weight"].sum().prod() for own in folds]
+    assert np.average(aucs, weights=pairs) == pytest.approx(result.pooled["auc"])
+    rank = pd.concat([(own["p(=yes)"].rank() - 0.5) / len(own) for own in folds])
+    shares = [np.average(own["yes"], weights=own["weight"]) for _, own in table.groupby(pd.qcut(rank, 4))]
     assert_allclose(line(axes(result, "calibration"), "class")[:, 1], shares)
+
+
+def test_an_empty_model_is_drawn_at_chance():
+    result = jl.nested_cv(jl.LogisticNet(), X, np.arange(48) < 5, {"alpha": [1000]}, inner=2)
+    assert_allclose(*line(axes(result, "roc"), "class True").T)
+    assert_allclose(line(axes(result, "calibration"), "class")[:, 1], [5 / 48])
+
+
+def test_every_table_of_coefficients_names_the_class_and_has_the_intercept(tmp_path):
+    result = jl.nested_cv(jl.LogisticNet(), X, np.where(Y > 0, "case", "control"), {"alpha": [0.1, 0.03]}, 3, 2)
+    page, model = Page(jl.write_folder(tmp_path, result)), result.final_model
+    for text in (str(result), str(result.final_tuning), " ".join(page.text)):
+        assert "log-odds of control against case" in text and "(intercept)" in text
+    assert result.to_dict()["final_model"]["log_odds_of"] == "control"
+    tables = {name: pd.read_csv(tmp_path / f"{name}.csv") for name in ("coefficients", "path")}
+    for table, final in zip(tables.values(), ["model == 'final'", f"alpha == {model.alpha}"], strict=True):
+        assert set(table["class"]) == {"control"}
+        assert_allclose(table.query(final).set_index("feature")["coefficient"]["(intercept)"], model.intercept_)
 
 
 THREE = np.array(pd.qcut(Y, 3, labels=["a", "$b$", "c"]))

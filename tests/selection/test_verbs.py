@@ -14,7 +14,7 @@ from jaxlasso.core.grid import Grid
 from jaxlasso.core.metrics import SCORES
 from jaxlasso.selection import rules
 from jaxlasso.selection.inputs import check_data
-from jaxlasso.selection.nested import plan_folds
+from jaxlasso.selection.plans import Planner
 from tests.linear.reference import simulate
 
 X, Y = simulate(48, 7)
@@ -166,7 +166,8 @@ def test_bad_input_is_named(change, message):
 def test_the_repeats_of_a_bootstrap_stay_on_one_side_of_the_inner_folds():
     drawn = np.random.default_rng(1).integers(0, len(Y), len(Y))
     data = check_data(jl.Lasso(), X, Y)
-    [(_, tasks)] = plan_folds(data, [(drawn, np.setdiff1d(range(len(Y)), drawn))], 4, None, None, 0)
+    outer = [(drawn, np.setdiff1d(range(len(Y)), drawn))]
+    [(_, tasks)] = Planner(data, np.ones(len(Y)), 0, "mse").nested(outer, 4, None)
     assert [set(train) & set(test) for train, test in tasks[0].folds] == [set()] * 4
 
 
