@@ -55,7 +55,7 @@ def _pin(core: int) -> None:
 def scaling(options: argparse.Namespace) -> str:
     """The caller and the scheduler have a spare core beside one worker, and none beside two on two cores."""
     import jaxlasso as jl
-    from jaxlasso.studies.sweep.workers import started
+    from jaxlasso.sweeps.workers import started
 
     if CORES < 2 or not hasattr(os, "sched_setaffinity"):
         return "Pinning two workers needs Linux and two cores.\n"

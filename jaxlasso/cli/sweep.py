@@ -54,7 +54,7 @@ def sweep(
         models = [{model = "lasso"}, {model = "elastic-net", grid = {l1_ratio = [0.2, 0.8]}}]
     """
     with _stoppable(out):
-        from jaxlasso.studies.sweep.stored import read_spec_for
+        from jaxlasso.sweeps.stored import read_spec_for
 
         parsed = read_spec_for(spec, out, other_version)
         for source in parsed.sources:

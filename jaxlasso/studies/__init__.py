@@ -1,1 +1,1 @@
-"""Published experiments, simulated designs and sweeps."""
+"""Published experiments and simulated designs."""

@@ -10,12 +10,12 @@ import pytest
 
 import jaxlasso as jl
 from jaxlasso.engine import memory
-from jaxlasso.studies.sweep.folder import Folder
-from jaxlasso.studies.sweep.run import run_plan
+from jaxlasso.sweeps.folder import Folder
+from jaxlasso.sweeps.run import run_plan
 from tests.sweep.toy import Limits, Toy
 
 dask = pytest.importorskip("dask")
-workers = pytest.importorskip("jaxlasso.studies.sweep.workers")
+workers = pytest.importorskip("jaxlasso.sweeps.workers")
 on_cluster = pytest.mark.xdist_group("cluster")
 
 

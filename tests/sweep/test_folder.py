@@ -8,9 +8,9 @@ import pyarrow.parquet as pq
 import pytest
 
 import jaxlasso as jl
-from jaxlasso.studies.sweep import progress
-from jaxlasso.studies.sweep.pieces import running_order
-from jaxlasso.studies.sweep.run import run_plan
+from jaxlasso.sweeps import progress
+from jaxlasso.sweeps.pieces import running_order
+from jaxlasso.sweeps.run import run_plan
 from tests.sweep.toy import Toy
 
 

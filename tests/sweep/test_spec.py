@@ -7,9 +7,9 @@ import pytest
 import jaxlasso as jl
 from jaxlasso.engine import devices
 from jaxlasso.io.recipe import MODELS
-from jaxlasso.studies.sweep import tuning
-from jaxlasso.studies.sweep.nested import NestedPlan
-from jaxlasso.studies.sweep.spec import read_spec
+from jaxlasso.sweeps import tuning
+from jaxlasso.sweeps.nested import NestedPlan
+from jaxlasso.sweeps.spec import read_spec
 
 ALPHAS = {"alpha": [1, 0.1, 0.01]}
 RIDGE = {"model": "ridge", "grid": ALPHAS}

@@ -11,8 +11,8 @@ import pandas as pd
 import pytest
 
 import jaxlasso as jl
-from jaxlasso.studies.sweep import tuning
-from jaxlasso.studies.sweep.run import run_plan
+from jaxlasso.sweeps import tuning
+from jaxlasso.sweeps.run import run_plan
 from tests.cli.conftest import run  # noqa: F401 (a fixture)
 from tests.sweep.toy import Toy
 

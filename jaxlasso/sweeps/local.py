@@ -7,7 +7,7 @@ from collections.abc import Generator, Iterable
 from concurrent.futures import ThreadPoolExecutor
 
 from jaxlasso.engine.settings import settings
-from jaxlasso.studies.sweep.pieces import Outcome, Plan, attempt
+from jaxlasso.sweeps.pieces import Outcome, Plan, attempt
 
 
 def outcomes(plan: Plan, numbers: Iterable[int], device: str) -> Generator[Outcome]:

@@ -9,8 +9,8 @@ from typing import Literal, get_args
 import jaxlasso
 from jaxlasso.core.errors import InputError
 from jaxlasso.engine.settings import current
-from jaxlasso.studies.sweep.folder import Folder
-from jaxlasso.studies.sweep.manifest import Manifest
+from jaxlasso.sweeps.folder import Folder
+from jaxlasso.sweeps.manifest import Manifest
 
 OtherVersion = Literal["stop", "recompute", "mix"]
 RECOMPUTE = '--other-version recompute (in Python, other_version="recompute")'

@@ -11,10 +11,10 @@ import pandas as pd
 from jaxlasso.core.errors import InputError, check_integer
 from jaxlasso.selection.splits import check_seed
 from jaxlasso.studies.replicates import Row
-from jaxlasso.studies.sweep.entries import listed
-from jaxlasso.studies.sweep.resuming import OtherVersion
-from jaxlasso.studies.sweep.run import run_plan
 from jaxlasso.studies.tuning import SELECTORS, WIDTHS, TuningStudy, tuning_rows
+from jaxlasso.sweeps.entries import listed
+from jaxlasso.sweeps.resuming import OtherVersion
+from jaxlasso.sweeps.run import run_plan
 
 _BLOCK = 50  # a thousand lanes, and a few seconds on two cores
 _FIGURES = ("emse", "true_selections", "false_selections", "best_index")

@@ -25,8 +25,8 @@ import pyarrow.parquet as pq
 
 from jaxlasso.core.errors import InputError
 from jaxlasso.io.atomic import replacing
-from jaxlasso.studies.sweep.manifest import Manifest
-from jaxlasso.studies.sweep.pieces import Outcome, as_parquet
+from jaxlasso.sweeps.manifest import Manifest
+from jaxlasso.sweeps.pieces import Outcome, as_parquet
 
 _PER_FOLDER = 1000  # file systems slow down on far larger folders
 _NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.ENOTSUP, errno.EOPNOTSUPP, errno.EINVAL)  # as Lustre, NFS and FUSE say

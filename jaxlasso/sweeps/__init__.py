@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 from jaxlasso.core.errors import JaxlassoWarning
 
 if TYPE_CHECKING:
-    from jaxlasso.studies.sweep.result import Sweep
-    from jaxlasso.studies.sweep.resuming import OtherVersion
-    from jaxlasso.studies.sweep.spec import Spec
+    from jaxlasso.sweeps.result import Sweep
+    from jaxlasso.sweeps.resuming import OtherVersion
+    from jaxlasso.sweeps.spec import Spec
 
 
 def sweep(
@@ -34,10 +34,10 @@ def sweep(
     "stop" opens a finished sweep as it is, and refuses any other. "recompute" moves those pieces into a folder
     inside `out` and starts again. "mix" adds the missing pieces, and gives the table a column `version`.
     """
-    from jaxlasso.studies.sweep.nested import NestedPlan
-    from jaxlasso.studies.sweep.run import run_plan
-    from jaxlasso.studies.sweep.sources import Observed, Unchecked
-    from jaxlasso.studies.sweep.stored import read_spec_for
+    from jaxlasso.sweeps.nested import NestedPlan
+    from jaxlasso.sweeps.run import run_plan
+    from jaxlasso.sweeps.sources import Observed, Unchecked
+    from jaxlasso.sweeps.stored import read_spec_for
 
     parsed = read_spec_for(spec, out, other_version)
     result = run_plan(

@@ -16,9 +16,9 @@ from jaxlasso.selection.criteria import check_rule
 from jaxlasso.selection.inputs import check_axes
 from jaxlasso.selection.nested import nested_cv
 from jaxlasso.selection.nested_result import NestedResult
-from jaxlasso.studies.sweep.entries import within
-from jaxlasso.studies.sweep.sources import Source
-from jaxlasso.studies.sweep.spec import Method, Spec
+from jaxlasso.sweeps.entries import within
+from jaxlasso.sweeps.sources import Source
+from jaxlasso.sweeps.spec import Method, Spec
 
 
 class NestedPlan:

@@ -12,10 +12,10 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import cast
 
-from jaxlasso.studies.sweep.folder import Folder
-from jaxlasso.studies.sweep.resuming import OtherVersion
-from jaxlasso.studies.sweep.sources import Observed, Source, Unchecked
-from jaxlasso.studies.sweep.spec import Spec, read_spec
+from jaxlasso.sweeps.folder import Folder
+from jaxlasso.sweeps.resuming import OtherVersion
+from jaxlasso.sweeps.sources import Observed, Source, Unchecked
+from jaxlasso.sweeps.spec import Spec, read_spec
 
 
 def read_spec_for(

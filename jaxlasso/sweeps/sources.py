@@ -24,7 +24,7 @@ from jaxlasso.selection.features import encode, identifier_columns
 from jaxlasso.selection.inputs import check_groups, check_weight
 from jaxlasso.selection.subjects import subject_groups
 from jaxlasso.studies.designs import Design, Sample
-from jaxlasso.studies.sweep.entries import keyed, listed, text, with_keys
+from jaxlasso.sweeps.entries import keyed, listed, text, with_keys
 
 _FAMILIES = ("auto", "gaussian", "binomial", "multinomial", "poisson")
 _DESIGN_AXES = ("n", "p", "rho", "noise")

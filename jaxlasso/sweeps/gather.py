@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from jaxlasso.io.atomic import replacing
-from jaxlasso.studies.sweep.folder import Folder, with_version
+from jaxlasso.sweeps.folder import Folder, with_version
 
 _GROUP_ROWS, _GROUP_PIECES = 2**16, 256
 

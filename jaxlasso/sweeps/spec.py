@@ -13,9 +13,9 @@ from jaxlasso.core.errors import InputError, check_integer
 from jaxlasso.io import values
 from jaxlasso.io.options import ModelOptions
 from jaxlasso.io.recipe import Recipe
-from jaxlasso.studies.sweep.entries import check_distinct, keyed, listed, text, within
-from jaxlasso.studies.sweep.pieces import MAX_PIECES, check_size
-from jaxlasso.studies.sweep.sources import Source, read_sources
+from jaxlasso.sweeps.entries import check_distinct, keyed, listed, text, within
+from jaxlasso.sweeps.pieces import MAX_PIECES, check_size
+from jaxlasso.sweeps.sources import Source, read_sources
 
 T = TypeVar("T")
 _NAME_IT = " Give each a name of its own."

@@ -25,7 +25,7 @@ from jaxlasso.core.errors import InputError
 from jaxlasso.engine import cache, memory
 from jaxlasso.engine.settings import current, settings
 from jaxlasso.engine.threads import thread_count
-from jaxlasso.studies.sweep.pieces import Outcome, Plan, attempt, failure
+from jaxlasso.sweeps.pieces import Outcome, Plan, attempt, failure
 
 _PER_THREAD = 2  # a second piece waits at each worker, which hides the round trip
 _RECOUNT_SECONDS = 1.0  # workers come and go

@@ -15,13 +15,13 @@ from typing import Any
 import jaxlasso
 from jaxlasso.core.errors import InputError, JaxlassoWarning, check_integer
 from jaxlasso.selection.display import plain
-from jaxlasso.studies.sweep import local, resuming
-from jaxlasso.studies.sweep.folder import Folder
-from jaxlasso.studies.sweep.gather import gather
-from jaxlasso.studies.sweep.manifest import Manifest
-from jaxlasso.studies.sweep.pieces import Outcome, Plan, check_size, running_order
-from jaxlasso.studies.sweep.progress import reporting
-from jaxlasso.studies.sweep.result import Sweep
+from jaxlasso.sweeps import local, resuming
+from jaxlasso.sweeps.folder import Folder
+from jaxlasso.sweeps.gather import gather
+from jaxlasso.sweeps.manifest import Manifest
+from jaxlasso.sweeps.pieces import Outcome, Plan, check_size, running_order
+from jaxlasso.sweeps.progress import reporting
+from jaxlasso.sweeps.result import Sweep
 
 
 def run_plan(
@@ -88,8 +88,8 @@ def _outcomes(
     if client is None and not workers:
         yield from local.outcomes(plan, numbers, device)
         return
-    from jaxlasso.studies.sweep import cluster
-    from jaxlasso.studies.sweep.workers import connected, started
+    from jaxlasso.sweeps import cluster
+    from jaxlasso.sweeps.workers import connected, started
 
     # One name for each folder: a resumed run replaces the data that a killed one left on the cluster.
     place = os.fsencode(f"{platform.node()}:{folder.path.resolve()}")
