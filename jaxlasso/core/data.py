@@ -7,6 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jaxlasso.core.losses.base import Loss
+from jaxlasso.core.losses.classes import Logistic, Softmax
+from jaxlasso.core.losses.poisson import Poisson
+from jaxlasso.core.losses.squares import Squares
+
 
 @dataclass(frozen=True)
 class Columns:
@@ -60,6 +65,12 @@ class Data:
     cache: dict[Any, Any] = field(default_factory=dict)  # arrays that a model derives from X once per call
     time_gap: int | None = None  # for rows in time order: how many lie between a training set and its test rows
     notes: list[str] = field(default_factory=list)  # what was decided about the rows and their folds
+
+    @property
+    def loss(self) -> Loss:
+        if self.classes is not None:
+            return Logistic() if len(self.classes) == 2 else Softmax(len(self.classes))
+        return Poisson() if self.family == "poisson" else Squares()
 
     def note(self, sentence: str) -> None:
         if sentence not in self.notes:
