@@ -12,10 +12,13 @@ import numpy as np
 from jax import lax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jax.stages import Compiled
+from jax.tree_util import PyTreeDef
+from jaxtyping import PyTree
 
-from jaxlasso.engine import resident
+from jaxlasso.engine import background, resident
 from jaxlasso.engine.cache import load_or_compile
-from jaxlasso.engine.devices import local_devices
+from jaxlasso.engine.devices import local_devices, numerics
+from jaxlasso.engine.process import check_not_forked
 
 Kernel = Callable[..., Any]
 # Host threads already fill the cores, so splitting one small operation among them only adds hand-offs. And a
@@ -62,9 +65,28 @@ class Program(NamedTuple):
         return jax.device_put(tree, self._sharding(split=False))
 
     def compile(self, shared: Any, lanes: Any) -> Callable[[Any, Any, Any], Any]:
-        leaves, structure = jax.tree.flatten((shared, lanes))
-        key = self, structure, tuple((leaf.shape, leaf.dtype) for leaf in leaves)
+        key = self._key(shared, lanes)
         return resident.find_or_make(key, partial(_compile, *key))
+
+    def prepare(self, shared: PyTree, lanes: PyTree) -> None:
+        """Start to compile or load the program for arguments of these shapes, and return at once.
+
+        The leaves may be `jax.ShapeDtypeStruct`s. A script's exit waits for a compile that has begun, so prepare only
+        what will be launched.
+        """
+        check_not_forked()
+        key = self._key(shared, lanes)
+
+        def make() -> None:
+            with numerics(self.platform):
+                resident.find_or_make(key, partial(_compile, *key))
+
+        if not resident.has(key):
+            background.start(make)
+
+    def _key(self, shared: PyTree, lanes: PyTree) -> tuple[Program, PyTreeDef, tuple[Hashable, ...]]:
+        leaves, structure = jax.tree.flatten((shared, lanes))
+        return self, structure, tuple((leaf.shape, leaf.dtype) for leaf in leaves)
 
     def _mesh(self) -> Mesh:
         return Mesh(np.array(local_devices(self.platform)[: self.devices]), ("lanes",))
@@ -95,10 +117,11 @@ def _compile(program: Program, structure: Any, shapes: tuple[Any, ...]) -> Compi
 def _with_options(lowered: Any, options: dict[str, Any]) -> Any:
     """XLA's options come and go between releases. These only tune speed, so one that it refuses is left out."""
     while True:
+        tried = {name: value for name, value in options.items() if name not in _refused}
         try:
-            return lowered.compile({name: value for name, value in options.items() if name not in _refused})
+            return lowered.compile(tried)
         except jax.errors.JaxRuntimeError as error:
-            if not (named := {name for name in options.keys() - _refused if name in str(error)}):
+            if not (named := {name for name in tried if name in str(error)}):
                 raise
             _refused.update(named)
 
