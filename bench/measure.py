@@ -64,9 +64,9 @@ class Measurement:
 
 
 def environment(extra: Mapping[str, str] | None = None) -> dict[str, str]:
-    """A contender's environment. JAX's disk cache is off, so a first call includes compiling."""
+    """A contender's environment. The disk caches are off, so a first call includes compiling."""
     inherited = {name: value for name, value in os.environ.items() if name not in _BLAS_OVERRIDES}
-    return {**inherited, "JAX_ENABLE_COMPILATION_CACHE": "false", **(extra or {})}
+    return {**inherited, "JAX_ENABLE_COMPILATION_CACHE": "false", "JAXLASSO_CACHE": "off", **(extra or {})}
 
 
 def measure(

@@ -15,7 +15,7 @@ RIBOFLAVIN = str(DATA / "riboflavin.csv")
 
 def wall(command, cache):
     start = time.perf_counter()
-    subprocess.run(command, cwd=ROOT, env=environment({"XDG_CACHE_HOME": cache}), capture_output=True, check=True)
+    subprocess.run(command, cwd=ROOT, env=environment({"JAXLASSO_CACHE": cache}), capture_output=True, check=True)
     return time.perf_counter() - start
 
 

@@ -59,7 +59,6 @@ def scaling(options: argparse.Namespace) -> str:
 
     if CORES < 2 or not hasattr(os, "sched_setaffinity"):
         return "Pinning two workers needs Linux and two cores.\n"
-    jl.enable_cache()
     taken = {}
     with started(2, "cpu") as client, tempfile.TemporaryDirectory() as root, jl.settings(progress=False):
         addresses = list(client.nthreads())

@@ -5,8 +5,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-import jaxlasso
-
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 
 
@@ -37,8 +35,7 @@ def data_xy(data_file):
 def private_cache_folder(tmp_path_factory):
     """Workers and subprocesses share compiled programs for one run, and stay out of the user's own cache."""
     own = tmp_path_factory.getbasetemp()
-    os.environ["XDG_CACHE_HOME"] = str((own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / "cache")
-    jaxlasso.enable_cache()
+    os.environ["JAXLASSO_CACHE"] = str((own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / "cache")
 
 
 def pytest_addoption(parser):

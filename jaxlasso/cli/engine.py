@@ -8,11 +8,9 @@ from importlib import import_module
 from types import ModuleType
 from typing import Any
 
-import jaxlasso
-
 
 def start_engine(device: str = "auto") -> None:
-    """Load JAX and scikit-learn, and keep compiled programs on disk.
+    """Load JAX and scikit-learn.
 
     `main` holds off the garbage collector until here. The libraries' objects last as long as the process, and searching
     them for cycles, while they load and again at exit, would take a quarter of a short run.
@@ -23,7 +21,6 @@ def start_engine(device: str = "auto") -> None:
         import_module("jax").config.update("jax_platforms", "cpu")
     gc.freeze()
     gc.enable()
-    jaxlasso.enable_cache()
 
 
 @contextmanager

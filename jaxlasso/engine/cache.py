@@ -22,6 +22,8 @@ from pathlib import Path
 from tempfile import NamedTemporaryFile
 from typing import TYPE_CHECKING
 
+from platformdirs import user_cache_path
+
 import jaxlasso
 from jaxlasso.core.errors import JaxlassoWarning
 from jaxlasso.engine.process import imported_sources
@@ -30,34 +32,47 @@ if TYPE_CHECKING:
     from jax import Device
     from jax.stages import Compiled
 
-_MOST_BYTES = 2**29
+_MOST_BYTES = 2**29  # about a thousand programs
 # The lines of /proc/cpuinfo, on x86 and on ARM, that tell which instructions XLA may use.
 _PROCESSOR_FIELDS = ("model name", "flags", "CPU implementer", "CPU part", "Features")
+_OFF = ("", "0", "off")
 _folder: Path | None = None
 
 
 def enable_cache(folder: str | os.PathLike[str] | None = None) -> None:
-    """Keep compiled programs in `folder`: by default `jaxlasso` in the user's cache folder.
+    """Keep compiled programs in `folder`, or without one, in the default place.
+
+    The default needs no call. It is `jaxlasso` in the user's cache folder, unless the environment variable
+    `JAXLASSO_CACHE` names another folder, or is `off`, `0` or empty.
 
     The files are executable code, so a folder that anyone else can write to is not used. A missing, read-only or
     damaged cache only costs time.
     """
     global _folder
-    _folder = Path(folder or Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "jaxlasso"))
+    _folder = Path(folder) if folder else None
 
 
-def is_enabled() -> bool:
-    return _folder is not None
+def current_folder() -> Path | None:
+    """Where compiled programs are kept, if anywhere."""
+    if _folder is not None:
+        return _folder
+    if (named := os.environ.get("JAXLASSO_CACHE")) is not None:
+        return None if named.lower() in _OFF else Path(os.path.expanduser(named))
+    try:
+        return user_cache_path("jaxlasso", appauthor=False)
+    except RuntimeError:  # the user has no home
+        return None
 
 
 def load_or_compile(description: str, device: Device, compile_now: Callable[[], Compiled]) -> Compiled:
     """The program that `description` fully identifies, for one device."""
-    if _folder is None or not _is_usable(_folder):
+    folder = current_folder()
+    if folder is None or not _is_usable(folder):
         return compile_now()
     with suppress(Exception):  # JAX calls this interface experimental
         from jax.experimental.serialize_executable import deserialize_and_load
 
-        content = _read_private(_file(_folder, description, device))
+        content = _read_private(_file(folder, description, device))
         code, inputs, outputs = pickle.loads(zlib.decompress(content))  # zlib's checksum finds damage
         _prepare_linear_algebra()
         return deserialize_and_load(code, inputs, outputs, backend=device.client, execution_devices=[device])
@@ -66,7 +81,7 @@ def load_or_compile(description: str, device: Device, compile_now: Callable[[], 
         from jax.experimental.serialize_executable import serialize
 
         if not _has_jax_cache():  # the name is worked out again, since tracing may have imported more code
-            _store(_file(_folder, description, device), zlib.compress(pickle.dumps(serialize(compiled)), 1))
+            _store(_file(folder, description, device), zlib.compress(pickle.dumps(serialize(compiled)), 1))
     return compiled
 
 
@@ -97,6 +112,8 @@ def _read_private(file: Path) -> bytes:
     with file.open("rb") as opened:
         if not _is_private(file, os.fstat(opened.fileno())):
             raise PermissionError(f"Another user can write to {file}.")
+        with suppress(OSError):  # a read-only cache is still of use
+            os.utime(file)  # the files that were used longest ago are removed first
         return opened.read()
 
 
@@ -123,7 +140,7 @@ def _store(file: Path, content: bytes) -> None:
     total = 0
     for other in sorted(file.parent.glob("*.program"), key=lambda path: -path.stat().st_mtime):
         if (total := total + other.stat().st_size) > _MOST_BYTES:
-            other.unlink()
+            other.unlink(missing_ok=True)
 
 
 @cache

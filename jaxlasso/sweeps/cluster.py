@@ -39,7 +39,8 @@ class _Resident(WorkerPlugin):  # type: ignore[misc]
     def __init__(self, plan: Plan, device: str, own_workers: int | None) -> None:
         self.version, self.pickled, self.device = jaxlasso.__version__, pickle.dumps(plan), device
         self.settings = asdict(current()) | {"threads": current().threads or 1, "progress": False}
-        self.caches, self.host_share = cache.is_enabled(), math.inf
+        self.host_share = math.inf
+        self.cache_folder = cache.current_folder() if own_workers else None  # another machine has its own
         if own_workers:  # they divide what the caller alone would have had
             self.settings["threads"] = max(thread_count() // own_workers, 1)
             self.host_share = memory.free_on_host() / own_workers
@@ -55,8 +56,8 @@ class _Resident(WorkerPlugin):  # type: ignore[misc]
         """Loaded by the first piece: the imports would stall the worker's event loop."""
         if self.version != jaxlasso.__version__:
             raise InputError(f"A worker has jaxlasso {jaxlasso.__version__}; install {self.version} there.")
-        if self.caches and not cache.is_enabled():
-            jaxlasso.enable_cache()
+        if self.cache_folder:
+            cache.enable_cache(self.cache_folder)
         return pickle.loads(self.pickled)  # type: ignore[no-any-return]
 
 

@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 import pytest
 
-import jaxlasso
 from jaxlasso.cli import main
 
 
@@ -24,7 +23,6 @@ class Outcome(NamedTuple):
 @pytest.fixture
 def run(monkeypatch, capsys, tmp_path):
     """The command, in this process so that compiled programs are shared, and in a scratch folder."""
-    monkeypatch.setattr(jaxlasso, "enable_cache", lambda: None)
     monkeypatch.chdir(tmp_path)
 
     def run(line, *more):

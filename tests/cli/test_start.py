@@ -49,7 +49,7 @@ def test_help_and_usage_errors_import_nothing_heavy(tmp_path, line, status, text
 def test_a_real_run_fills_the_cache_and_prints_to_an_ascii_terminal(lab, tmp_path):
     cache = tmp_path / "cache"
     line = "fit lab.csv --target y --model subgradient --out m.jlm"
-    done = start(line, tmp_path, XDG_CACHE_HOME=str(cache), PYTHONIOENCODING="ascii")
+    done = start(line, tmp_path, JAXLASSO_CACHE=str(cache), PYTHONIOENCODING="ascii")
     assert done.returncode == 0, done.stderr
     assert r"Z\xfcrich" in done.stdout
     assert any(path.is_file() for path in cache.rglob("*"))

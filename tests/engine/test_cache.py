@@ -16,7 +16,8 @@ PROGRAM = """
 import os, sys, jax, jaxlasso
 compiled = []
 jax.monitoring.register_event_duration_secs_listener(lambda event, *a, **k: compiled.append("backend_compile" in event))
-jaxlasso.enable_cache(*sys.argv[1:])
+if sys.argv[1:]:
+    jaxlasso.enable_cache(sys.argv[1])
 model = jaxlasso.Ridge(1.0)
 exec(os.environ.get("MEANWHILE", ""))
 print(round(model.fit([[1.0], [3.0]], [1.0, 5.0]).coef_[0], 9), any(compiled))
@@ -38,7 +39,7 @@ def fit(tmp_path):
 
 
 def test_a_second_process_compiles_nothing_and_a_bad_cache_costs_only_time(fit, tmp_path, monkeypatch):
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    monkeypatch.setenv("JAXLASSO_CACHE", str(tmp_path / "jaxlasso"))
     assert fit() == ["1.0", "True"]
     assert fit() == ["1.0", "False"]
     (file,) = (tmp_path / "jaxlasso").iterdir()
