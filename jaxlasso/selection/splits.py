@@ -14,6 +14,7 @@ from jaxlasso.core.data import Data, Lanes
 from jaxlasso.core.errors import InputError, check_integer
 from jaxlasso.engine import memory
 from jaxlasso.selection.copies import whole_copies, with_copies
+from jaxlasso.selection.stratified import stratified_folds
 
 Split = tuple[np.ndarray, np.ndarray]
 
@@ -114,15 +115,15 @@ def shuffled_splits(
         )
     if strata is not None and np.unique(strata, return_counts=True)[1].max() < folds:
         strata = None  # no class can reach every fold, as in leave-one-out
-    if strata is None and groups is None:
-        return _shuffled_folds(folds, n, seed)
-    from sklearn.model_selection import GroupKFold, StratifiedGroupKFold, StratifiedKFold
+    if groups is None:
+        return _shuffled_folds(folds, n, seed) if strata is None else _splits_of(stratified_folds(folds, strata, seed))
+    from sklearn.model_selection import GroupKFold, StratifiedGroupKFold
 
-    kind = GroupKFold if strata is None else StratifiedKFold if groups is None else StratifiedGroupKFold
+    kind = GroupKFold if strata is None else StratifiedGroupKFold
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The least populated class")
         splits = list(kind(folds, shuffle=True, random_state=seed).split(np.empty((n, 0)), strata, groups))
-    return splits if groups is None or all(len(test) for _, test in splits) else _without_empty(splits, groups)
+    return splits if all(len(test) for _, test in splits) else _without_empty(splits, groups)
 
 
 def _without_empty(splits: list[Split], groups: np.ndarray) -> list[Split]:
@@ -168,7 +169,11 @@ def _shuffled_folds(folds: int, n: int, seed: int) -> list[Split]:
     fold = np.empty(n, int)
     sizes = n // folds + (np.arange(folds) < n % folds)
     fold[np.random.RandomState(seed).permutation(n)] = np.repeat(np.arange(folds), sizes)
-    return [(np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in range(folds)]
+    return _splits_of(fold)
+
+
+def _splits_of(fold: np.ndarray) -> list[Split]:
+    return [(np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in range(fold.max() + 1)]
 
 
 def _checked(pair: Any, name: str, rows: np.ndarray, groups: np.ndarray | None) -> Split:
