@@ -3,10 +3,10 @@
 Names are imported when first used, so that importing the package does next to no work.
 """
 
-from importlib import import_module
 from typing import Any
 
 from jaxlasso.engine import process as _process  # noqa: F401 (notes the source as it is now, and any later fork)
+from jaxlasso.engine.imports import import_quickly as _import_quickly
 
 __version__ = "0.3.0"
 
@@ -50,7 +50,7 @@ __all__ = sorted(_HOME)
 def __getattr__(name: str) -> Any:
     if name not in _HOME:
         raise AttributeError(f"module 'jaxlasso' has no attribute {name!r}")
-    globals()[name] = value = getattr(import_module(f"jaxlasso.{_HOME[name]}"), name)
+    globals()[name] = value = getattr(_import_quickly(f"jaxlasso.{_HOME[name]}"), name)
     return value
 
 

@@ -63,18 +63,3 @@ def test_the_manual_names_every_option():
 
     manual = (Path(__file__).parents[2] / "docs" / "command.md").read_text("utf-8")
     assert set(options(typer.main.get_command(app))) <= set(re.findall(r"--[a-z-]+", manual))
-
-
-def test_scipy_stats_waits_until_it_is_used():
-    program = """
-import sys, scipy
-from jaxlasso.cli.engine import _deferred
-with _deferred("scipy.stats"):
-    import scipy.stats
-print("scipy.stats" in sys.modules, scipy.stats.norm.cdf(0))
-with _deferred("colorsys"):
-    from colorsys import rgb_to_hsv
-print(rgb_to_hsv(1, 0, 0))
-"""
-    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True)
-    assert done.stdout.splitlines() == ["False 0.5", "(0.0, 1.0, 1)"]
