@@ -8,8 +8,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxlasso.core.losses.base import Loss
-from jaxlasso.core.losses.classes import Logistic, Softmax
-from jaxlasso.core.losses.poisson import Poisson
 from jaxlasso.core.losses.squares import Squares
 
 
@@ -55,7 +53,7 @@ class Data:
     X: np.ndarray  # (n, p) float64; NaN only if the model accepts it
     y: np.ndarray  # (responses, n) float64; class numbers for a classifier
     columns: Columns
-    family: str = "gaussian"  # a key of `metrics.SCORES`
+    loss: Loss = field(default_factory=Squares)
     classes: np.ndarray | None = None
     offset: np.ndarray | None = None  # (n,), added to the linear predictor
     has_missing: bool = False
@@ -67,10 +65,9 @@ class Data:
     notes: list[str] = field(default_factory=list)  # what was decided about the rows and their folds
 
     @property
-    def loss(self) -> Loss:
-        if self.classes is not None:
-            return Logistic() if len(self.classes) == 2 else Softmax(len(self.classes))
-        return Poisson() if self.family == "poisson" else Squares()
+    def family(self) -> str:
+        """The loss's name, for output."""
+        return self.loss.name
 
     def note(self, sentence: str) -> None:
         if sentence not in self.notes:

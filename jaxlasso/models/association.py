@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from jaxlasso.core.data import Data, Lanes
-from jaxlasso.core.metrics import mean_response
+from jaxlasso.core.losses.squares import Squares
 from jaxlasso.core.null import null_level
 from jaxlasso.engine.launch import run
 from jaxlasso.engine.padding import bucket, marked_at, pad, positions_of
@@ -111,26 +111,22 @@ class Association:
 
 
 def _as_least_squares(data: Data, lanes: Lanes) -> tuple[Data, Lanes, np.ndarray]:
-    y, shares = data.y, np.ones((lanes.size, 1))
-    if data.family == "gaussian":
-        return data, lanes, shares
-    if data.family == "multinomial":
-        assert data.classes is not None
-        count = len(data.classes)
-        y = 1.0 * (y[:, None] == np.arange(count)[:, None]).reshape(-1, y.shape[1])
-        response = (count * lanes.response[:, None] + np.arange(count)).ravel()
-        lanes = Lanes(np.repeat(lanes.train, count, axis=0), response)
-        # With these weights the squares add up to the share of a column's variance between the classes.
-        shares = 1 - np.average(y[response], axis=1, weights=lanes.train).reshape(-1, count)
-    elif data.offset is not None:
-        y = pad(_null_residuals(data, lanes), bucket(lanes.size), axis=0)
-        lanes = lanes._replace(response=np.arange(lanes.size))
-    return replace(data, y=y, family="gaussian", classes=None, offset=None), lanes, shares
+    """The table and lanes of the parts, and each part's weight."""
+    loss, parts = data.loss, data.loss.predictors
+    if loss.is_quadratic and parts == 1:
+        return data, lanes, np.ones((lanes.size, 1))
+    y, response = loss.screened(data.y), lanes.response
+    weights = loss.screen_weights(y[response], lanes.train)
+    if data.offset is not None:
+        y = pad(_null_residuals(data, lanes, y[response]), bucket(lanes.size), axis=0)
+        response = np.arange(lanes.size)
+    by_part = Lanes(np.repeat(lanes.train, parts, axis=0), (parts * response[:, None] + np.arange(parts)).ravel())
+    return replace(data, y=y.reshape(-1, len(data.X)), loss=Squares(), classes=None, offset=None), by_part, weights
 
 
-def _null_residuals(data: Data, lanes: Lanes) -> np.ndarray:
-    """(lanes, n): y minus the mean that the offset and an intercept alone give it."""
+def _null_residuals(data: Data, lanes: Lanes, y: np.ndarray) -> np.ndarray:
+    """What the offset and an intercept alone leave of `y`, which is (lanes, parts, n)."""
     assert data.offset is not None
-    y, level = data.y[lanes.response], null_level(data, lanes)
-    with np.errstate(over="ignore"):  # in rows that the lane lacks
-        return np.where(lanes.train > 0, y - mean_response(data.family, data.offset + level), 0)
+    with np.errstate(over="ignore", invalid="ignore"):  # in rows that the lane lacks
+        residual = data.loss.derivatives(y, data.offset + null_level(data, lanes)[:, :, None]).residual
+    return np.where(lanes.train[:, None] > 0, residual, 0)

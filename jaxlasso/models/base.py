@@ -17,7 +17,10 @@ from jaxlasso.core.data import Columns, Data, Lanes
 from jaxlasso.core.errors import InputError, JaxlassoWarning
 from jaxlasso.core.fits import Fits, Status
 from jaxlasso.core.grid import Axes, Grid, Params
-from jaxlasso.core.metrics import Metric, likeliest, mean_response
+from jaxlasso.core.losses.base import Loss
+from jaxlasso.core.losses.classes import Softmax, class_loss
+from jaxlasso.core.losses.squares import Squares
+from jaxlasso.core.metrics import Metric, by_class, likeliest
 from jaxlasso.models.ranges import Range
 from jaxlasso.selection import notes
 from jaxlasso.selection.alignment import aligned
@@ -36,7 +39,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     """
 
     ranges: ClassVar[dict[str, Range]] = {}
-    outcome: ClassVar[str] = "number"
+    has_classes: ClassVar[bool] = False
     batched: ClassVar[tuple[str, ...]] = ()
     penalty_axes: ClassVar[dict[str, int]] = {}
     certified: ClassVar[bool] = True
@@ -45,6 +48,9 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     @property
     def accepts_nan(self) -> bool:
         return getattr(self, "missing", None) == "mean"
+
+    def make_loss(self, classes: int) -> Loss:
+        return Squares()
 
     def with_params(self, params: Params) -> Self:
         own = {name: getattr(self, name) for name in parameter_names(type(self))}
@@ -103,6 +109,11 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         return self
 
     @property
+    def _loss(self) -> Loss:
+        """Of the fitted model."""
+        return self.make_loss(len(self.classes_) if self.has_classes else 0)
+
+    @property
     def _columns(self) -> Columns:
         check_is_fitted(self)
         names = getattr(self, "feature_names_in_", None)
@@ -120,7 +131,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
     def _eta(self, X: Any, offset: Any) -> np.ndarray:
         columns = self._columns
-        new = check_new_data(self, X, columns, self.family_, offset)
+        new = check_new_data(self, X, columns, self._loss, offset)
         if self.uses_offset_ and new.offset is None:
             raise InputError("This model was fitted with an offset, so predictions need one too.")
         eta = self._linear_predictor(filled(new.X, columns, columns.shares))
@@ -130,7 +141,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         tags.input_tags.allow_nan = self.accepts_nan
-        tags.target_tags.positive_only = self.outcome == "count"
+        tags.target_tags.positive_only = not self.has_classes and self.make_loss(0).is_for_non_negative
         return tags
 
 
@@ -138,7 +149,7 @@ class Regressor(RegressorMixin, Estimator):  # type: ignore[misc]
     def predict(self, X: Any, *, offset: Any = None) -> np.ndarray:
         """The expected response. A data frame's columns are matched by name."""
         eta = self._eta(X, offset)
-        return np.asarray(mean_response(self.family_, eta))
+        return np.asarray(self._loss.mean(eta))
 
     def score(self, X: object, y: object, sample_weight: object = None) -> float:
         """R²."""
@@ -146,7 +157,10 @@ class Regressor(RegressorMixin, Estimator):  # type: ignore[misc]
 
 
 class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
-    outcome = "class"
+    has_classes = True
+
+    def make_loss(self, classes: int) -> Loss:
+        return class_loss(classes)
 
     def decision_function(self, X: Any, *, offset: Any = None) -> np.ndarray:
         """The log-odds of the second class or, for more classes, a score for each."""
@@ -154,13 +168,17 @@ class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
 
     def predict_proba(self, X: Any, *, offset: Any = None) -> np.ndarray:
         """(rows, classes), in the order of `classes_`."""
-        eta = self._eta(X, offset)
-        return np.asarray(mean_response("multinomial", np.c_[0 * eta, eta] if eta.ndim == 1 else eta))
+        eta = self._eta_by_class(X, offset)
+        return Softmax(len(self.classes_)).mean(eta)
 
     def predict(self, X: Any, *, offset: Any = None) -> np.ndarray:
         """The likeliest class."""
+        eta = self._eta_by_class(X, offset)
+        return np.asarray(self.classes_[likeliest(eta)])
+
+    def _eta_by_class(self, X: object, offset: object) -> np.ndarray:
         eta = self._eta(X, offset)
-        return np.asarray(self.classes_[likeliest(np.c_[0 * eta, eta] if eta.ndim == 1 else eta)])
+        return np.asarray(by_class(eta) if eta.ndim == 1 else eta)
 
     def score(self, X: object, y: object, sample_weight: object = None) -> float:
         """Accuracy."""

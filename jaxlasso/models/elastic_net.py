@@ -50,7 +50,7 @@ class PenaltyPath(Penalised):
         treatments = free.treatments(lanes)
         held = free.spread([own.held for own in treatments])
         penalty = replace(penalty, l1_factor=np.where(held, np.inf, penalty.l1_factor))
-        if data.family != "gaussian":
+        if not data.loss.is_quadratic:
             penalty = replace(penalty, ridge=free.spread([own.ridge for own in treatments]))
         fits = self._solve_paths(data, lanes, penalty, metric, keep, order)
         return replace(fits, store=fits.store and Reported(fits.store, position, free.unbounded, treatments))

@@ -9,8 +9,9 @@ import numpy as np
 
 from jaxlasso.core.data import Data, Lanes
 from jaxlasso.core.fits import Fits, Status
+from jaxlasso.core.losses.base import Loss
+from jaxlasso.core.losses.poisson import Poisson
 from jaxlasso.core.metrics import Metric
-from jaxlasso.core.null import predictors
 from jaxlasso.linear.survey import Survey
 from jaxlasso.models import linear
 from jaxlasso.models.base import Classifier, Regressor
@@ -29,7 +30,7 @@ class Predictors:
     flat: linear.Coefficients
     width: int
     features: int
-    family: str
+    loss: Loss
 
     def predict(self, data: Data, rows: np.ndarray | slice, lane: int, points: slice = slice(None)) -> np.ndarray:
         used, coef = self.flat.dense(lane, points)
@@ -48,7 +49,7 @@ class Predictors:
         state = self.flat.state(lane, point)
         coef = state["coef_"].reshape(-1, self.width + 1)
         slopes, intercept = coef[:, : self.features].copy(), coef[:, -1] + state["intercept_"]
-        if self.family == "poisson":
+        if not self.loss.intercept_shape:
             slopes, intercept = slopes[0], float(intercept[0])
         if "fill_" in state:
             state["fill_"] = state["fill_"][: self.features]
@@ -76,10 +77,10 @@ class LikelihoodPath(PenaltyPath):
         width = len(linear.shared_table(data, self.fit_intercept).columns)
         flat = replace(
             fits.store,
-            features=predictors(data) * (width + 1),
+            features=data.loss.predictors * (width + 1),
             extras=fits.store.extras | {"converged_": status == Status.CONVERGED},
         )
-        return Fits(status, measures, Predictors(flat, width, data.X.shape[1], data.family))
+        return Fits(status, measures, Predictors(flat, width, data.X.shape[1], data.loss))
 
     def _alpha_range(self, data: Data, row_sets: Lanes) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         if self.l1_ratio > 0:
@@ -142,5 +143,7 @@ class PoissonNet(Regressor, LikelihoodPath):
     `predict`. y may be any numbers from 0 up.
     """
 
-    outcome = "count"
     __init__ = ElasticNet.__init__
+
+    def make_loss(self, classes: int) -> Loss:
+        return Poisson()

@@ -66,7 +66,7 @@ class Subsets:
         null = as_eta(np.repeat(self._mean.base[lane, :, None], len(rows), axis=1))
         eta = np.concatenate([null[None], self._store.predict(data, rows, lane)])
         with np.errstate(invalid="ignore"):  # alphas that the lane lacks predict NaN
-            loss = Metric.named(data.family, None)(y, eta if data.offset is None else eta + data.offset[rows], weight)
+            loss = Metric.named(data.loss, None)(y, eta if data.offset is None else eta + data.offset[rows], weight)
         share = np.where(np.isnan(X), 0, weight[:, None] / weight.sum())
         mean = np.nansum(share * X, axis=0) / np.maximum(share.sum(axis=0), 1e-300)
         sd = np.sqrt(np.nansum(share * (X - mean) ** 2, axis=0))

@@ -93,7 +93,7 @@ def extremes(X: np.ndarray, axis: int, missing: bool) -> list[np.ndarray]:
 
 def responses(data: Data) -> np.ndarray:
     """(responses, padded n). Least squares with an offset is least squares on y minus that offset."""
-    shifted = data.y - data.offset if data.offset is not None and data.family == "gaussian" else data.y
+    shifted = data.y - data.offset if data.offset is not None and data.loss.is_quadratic else data.y
     return pad(shifted, bucket(len(data.X)))
 
 

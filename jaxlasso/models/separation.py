@@ -10,6 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jaxlasso.core.losses.base import Separation
+
 _LEAST_RISE = 1e-6  # in sds of the columns: ten times what the linear program may leave a constraint short by
 _ROUNDING = 1e-14  # of a weighted sum of standardised rows, relative to the weights' sum
 
@@ -19,7 +21,7 @@ class Sample(NamedTuple):
 
     x: np.ndarray  # (rows, columns)
     y: np.ndarray
-    family: str
+    separation: Separation | None  # the loss's
     intercept: bool
     lower: np.ndarray  # (columns,), the coefficients' bounds
     upper: np.ndarray
@@ -29,12 +31,12 @@ class Sample(NamedTuple):
 
     @property
     def kind(self) -> np.ndarray:
-        """Each row's class, or whether its count is positive."""
-        return self.y > 0 if self.family == "poisson" else self.y
+        """Such as each row's class. Rows that cannot be separated are all of one kind."""
+        return np.zeros(len(self.y)) if self.separation is None else self.separation.kind(self.y)
 
     @property
     def can_separate(self) -> bool:
-        return self.family != "gaussian" and bool((self.kind != self.kind[0]).any())
+        return bool((self.kind != self.kind[0]).any())
 
     @property
     def unbounded(self) -> np.ndarray:
@@ -48,16 +50,16 @@ def alone(sample: Sample, is_level: np.ndarray) -> np.ndarray:
     """
     if not sample.can_separate:
         return np.zeros(len(is_level), bool)
+    assert sample.separation is not None
     kind = sample.kind
+    is_pinned = np.isin(np.unique(kind), sample.separation.pinned)
     groups = [sample.x[kind == each] for each in np.unique(kind)]
     low, high = np.array([own.min(axis=0) for own in groups]), np.array([own.max(axis=0) for own in groups])
     found = np.zeros(len(is_level), bool)
     for cut in np.where(sample.intercept & ~is_level, high, 0):
         below, above = high <= cut, low >= cut
         splits = (below | above).all(axis=0) & below.any(axis=0) & above.any(axis=0)
-        if sample.family == "poisson":  # the mean of a positive count can move neither way
-            splits &= below[1] & above[1]
-        found |= splits
+        found |= splits & (below & above)[is_pinned].all(axis=0)
     return np.asarray(found & sample.unbounded)
 
 
@@ -116,13 +118,7 @@ def _margins(sample: Sample) -> tuple[np.ndarray, np.ndarray]:
     z = np.c_[z / np.sqrt((z**2).mean(axis=0)), np.ones((len(z), int(sample.intercept)))]
     slopes = np.eye(sample.x.shape[1], z.shape[1])
     bounds = np.concatenate([slopes[np.isfinite(sample.lower)], -slopes[np.isfinite(sample.upper)]])
-    if sample.family == "poisson":
-        positive = z[sample.y > 0]
-        return -z[sample.y == 0], np.concatenate([positive, -positive, bounds])
-    if sample.family == "binomial":
-        return z * (2 * sample.y[:, None] - 1), bounds
-    classes, own = np.unique(sample.y, return_inverse=True)
-    predictor = np.eye(len(classes))
-    row, rival = np.nonzero(predictor[own] == 0)
-    lead = (predictor[own[row]] - predictor[rival])[:, :, None] * z[row, None]
-    return lead.reshape(len(row), -1), np.kron(predictor, bounds)
+    assert sample.separation is not None
+    raised, kept = sample.separation.margins(z, sample.y)
+    predictors = raised.shape[1] // z.shape[1]
+    return raised, np.concatenate([kept, np.kron(np.eye(predictors), bounds)])

@@ -12,16 +12,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxlasso.core.data import Data, Lanes
-from jaxlasso.core.null import targets
 from jaxlasso.engine import launch, memory
 from jaxlasso.engine.padding import bucket, pad
 from jaxlasso.trees.binned import BINS
-from jaxlasso.trees.boosting import Lane, Loss, Plan, boost
+from jaxlasso.trees.boosting import Lane, Plan, boost
 from jaxlasso.trees.forest import Forest
 from jaxlasso.trees.ranks import BLOCK, Table, sort_table
 from jaxlasso.trees.splits import Settings
 
-_LOSSES: dict[str, Loss] = {"gaussian": "squared", "binomial": "logistic", "multinomial": "softmax"}
 _NODE_BYTES = 37  # a split and two leaf values
 _HOST_BYTES = 2**28  # lanes and their margins are built and scored in pieces of about this size
 
@@ -94,12 +92,12 @@ def _by_program(data: Data, lanes: Lanes, runs: list[Run], method: str) -> dict[
     for run in runs:
         binned = uses_bins(method, counts[run.lane], run.settings.max_depth)
         plan = Plan(
-            loss=_LOSSES[data.family],
+            loss=data.loss,
             depth=int(run.settings.max_depth) if binned else deepest,
             rows=bucket(counts.max(), BLOCK),
             trees=max(_power_of_two(most), 128) if run.keep else 0,
             binned=binned,
-            weighted=weighted or binned or data.family != "gaussian",
+            weighted=weighted or binned or not data.loss.is_quadratic,
             missing=data.has_missing,
             sampled=sampled,
         )
@@ -123,12 +121,12 @@ def _as_lanes(
     y = data.y[own.response][:, None]
     start = np.stack([run.start for run in runs]) + (np.zeros(len(data.X)) if data.offset is None else data.offset)
     base, unit = np.zeros((len(runs), 1, 1)), np.ones(len(runs))
-    if data.family == "gaussian":
+    if data.loss.is_quadratic:
         residual = np.where(own.train[:, None] > 0, y - start, 0)
         unit = np.ldexp(1.0, np.frexp(np.abs(residual).max(axis=(1, 2)))[1])
         y, base, start = residual / unit[:, None, None], start, np.zeros_like(start)
     else:
-        y = np.stack([targets(data.family, start.shape[1], *each) for each in zip(y[:, 0], own.train, strict=True)])
+        y = data.loss.targets(y[:, 0], own.train)
     columns: list[Any] = [np.array(values) for values in zip(*(run.settings for run in runs), strict=True)]
     settings: Any = Settings._make(columns)
     with np.errstate(over="ignore"):

@@ -55,7 +55,7 @@ class Unpenalised:
         known, found = data.cache.setdefault(key, {}), []
         for weight, response in zip(lanes.train, lanes.response, strict=True):
             y = data.y[response]
-            lane = sha256(weight.tobytes() + (b"" if data.family == "gaussian" else y.tobytes())).digest()
+            lane = sha256(weight.tobytes() + (b"" if data.loss.separation is None else y.tobytes())).digest()
             if lane not in known:
                 known[lane] = self._treat(weight, y)
             found.append(known[lane])
@@ -74,13 +74,13 @@ class Unpenalised:
         count = weight @ x  # of each level
 
         def sample(rows: np.ndarray) -> Sample:
-            return Sample(x[rows], y[rows], self._data.family, self._intercept, self._lower, self._upper)
+            return Sample(x[rows], y[rows], self._data.loss.separation, self._intercept, self._lower, self._upper)
 
         if (stride := len(rows) // _ENOUGH_ROWS) > 1:
             # Further rows of the same classes can neither make columns collinear nor make them separate.
             some = sample(rows[::stride])
             is_absent = self._is_level & (count == 0)
-            has_every_class = some.family == "gaussian" or np.isin(some._replace(y=y[rows]).kind, some.kind).all()
+            has_every_class = np.isin(some._replace(y=y[rows]).kind, some.kind).all()
             if has_every_class and (self._usable(some) | is_absent).all():
                 found = self._examine(some, weight[rows[::stride]], count)
                 if not found.notes:
@@ -130,19 +130,20 @@ class Unpenalised:
         ridge = np.zeros(len(usable))
         for j in np.concatenate([np.flatnonzero(alone & ~held), *jointly]):
             ridge[j] = (_unit(sample.x[:, j], weight) / PRIOR_SD) ** 2 / weight.sum()
-        if sample.family == "multinomial":
-            ridge *= 2  # log-odds are the difference of two classes' coefficients
+        if sample.separation is not None:  # their variances add up to the prior's
+            ridge *= sample.separation.coefficients_per_effect
         return Treatment(held, ridge, rebased, list(self._notes(spanned, named, jointly)))
 
     def _notes(self, spanned: np.ndarray, alone: np.ndarray, jointly: list[np.ndarray]) -> Iterator[str]:
-        counts = self._data.family == "poisson"
-        what, scale = ("the counts of zero", "log rate") if counts else ("the classes", "log-odds")
-        cure = f"a weak ridge term, as from a normal prior with sd {PRIOR_SD} on the {scale} per level or per sd"
         if spanned.any():
             yield (
                 f"Collinear with the other unpenalised terms, and so given a coefficient of 0: "
                 f"{self._names(np.flatnonzero(spanned))}."
             )
+        if (how := self._data.loss.separation) is None:
+            return
+        what = how.what
+        cure = f"a weak ridge term, as from a normal prior with sd {PRIOR_SD} on the {how.scale} per level or per sd"
         for j in np.flatnonzero(alone):
             yield (
                 f"The unpenalised {'level' if self._is_level[j] else 'column'} {self._names(np.array([j]))} "

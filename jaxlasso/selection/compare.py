@@ -104,14 +104,14 @@ def compare(
     if np.ndim(y) == 2 and np.shape(y)[1] > 1:
         raise InputError(f"compare takes one response, but y has shape {np.shape(y)}.")
     plain = {name: as_model(m._untuned(), m._grid()) if _tunes_itself(m) else as_model(m) for name, m in named.items()}
-    if len({model.outcome == "class" for model in plain.values()}) > 1:
+    if len({model.has_classes for model in plain.values()}) > 1:
         raise InputError("Classifiers and regressors cannot be compared with each other.")
     checked = {name: check_folded(model, X, y, groups, sample_weight, offset, device) for name, model in plain.items()}
     data, weight = next(iter(checked.values()))
     refuse_target_copy(data)
-    if len({own.family for own, _ in checked.values()}) > 1:
+    if len({own.loss for own, _ in checked.values()}) > 1:
         scoring = scoring or "mse"  # counts beside numbers: they have no deviance in common
-    metrics = {name: Metric.named(own.family, scoring) for name, (own, _) in checked.items()}
+    metrics = {name: Metric.named(own.loss, scoring) for name, (own, _) in checked.items()}
     metric, seed = next(iter(metrics.values())), check_seed(seed)
     cv = reusable(cv, Blocked3x2(seed))
     splits = Planner(data, weight, seed, metric.name).splits(cv, "cv", 0, np.arange(len(data.X)), all_scores=False)
@@ -143,7 +143,7 @@ def _tuned_scores(
     tuned: Any, model: Model, data: Data, weight: np.ndarray, splits: list[Split]
 ) -> dict[str, np.ndarray]:
     """All of its tunings are one set of lanes, and groups reach them."""
-    rule, metric = check_rule(tuned.rule), Metric.named(data.family, tuned.scoring)
+    rule, metric = check_rule(tuned.rule), Metric.named(data.loss, tuned.scoring)
     inner = None if isinstance(rule, Criterion) else reusable(tuned.cv, FOLDS)
     plan = Planner(data, weight, check_seed(tuned.random_state), metric.name).inside(splits, inner, None, 0)
     return run_nested(model, data, weight, [plan], check_axes(model, tuned._grid()), rule, None, metric)[0].scores

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from jaxlasso.core.errors import InputError
+from jaxlasso.core.losses.base import Loss
 
 
 @dataclass(frozen=True)
@@ -21,9 +22,8 @@ class Criterion:
     def penalty(self, k: np.ndarray, m: np.ndarray, p: np.ndarray) -> np.ndarray:
         raise NotImplementedError
 
-    def __call__(self, family: str, deviance: np.ndarray, k: np.ndarray, m: np.ndarray, p: np.ndarray) -> np.ndarray:
-        fit = m * np.log(np.maximum(deviance / m, np.finfo(float).tiny)) if family == "gaussian" else deviance
-        return np.where(k <= m / 2, fit + self.penalty(k, m, p), np.inf)
+    def __call__(self, loss: Loss, deviance: np.ndarray, k: np.ndarray, m: np.ndarray, p: np.ndarray) -> np.ndarray:
+        return np.where(k <= m / 2, loss.misfit(deviance, m) + self.penalty(k, m, p), np.inf)
 
     def __str__(self) -> str:
         return type(self).__name__ + "".join(f"({value:g})" for value in vars(self).values())

@@ -18,8 +18,10 @@ from jaxlasso.core.data import Data, Lanes
 from jaxlasso.core.errors import InputError, JaxlassoWarning
 from jaxlasso.core.fits import Fits, Status
 from jaxlasso.core.grid import Axes, Grid, Params
+from jaxlasso.core.losses.base import TRACE, Loss
+from jaxlasso.core.losses.classes import class_loss, from_log_probabilities
+from jaxlasso.core.losses.squares import Squares
 from jaxlasso.core.metrics import Metric
-from jaxlasso.core.null import TRACE
 from jaxlasso.engine import memory
 from jaxlasso.engine.progress import track
 from jaxlasso.selection.features import identifier_columns
@@ -39,8 +41,11 @@ class Foreign:
     batched = ()
 
     @property
-    def outcome(self) -> str:
-        return "class" if is_classifier(self.estimator) else "number"
+    def has_classes(self) -> bool:
+        return bool(is_classifier(self.estimator))
+
+    def make_loss(self, classes: int) -> Loss:
+        return class_loss(classes) if classes else Squares()
 
     @property
     def penalty_axes(self) -> dict[str, int]:
@@ -182,7 +187,7 @@ def expecting_new_labels() -> Iterator[None]:
 @expecting_new_labels()
 def _eta(estimator: Any, data: Data, rows: np.ndarray | slice) -> np.ndarray:
     X = data.source_rows(rows)
-    if data.family == "gaussian":
+    if not is_classifier(estimator):
         return np.asarray(estimator.predict(X), float).ravel()
     if not hasattr(estimator, "predict_proba"):
         raise InputError(
@@ -192,5 +197,4 @@ def _eta(estimator: Any, data: Data, rows: np.ndarray | slice) -> np.ndarray:
     classes = estimator.classes_ if data.classes is None else data.classes
     probability = np.full((len(X), len(classes)), TRACE)  # for a class that training lacked, as in the baseline
     probability[:, np.searchsorted(classes, estimator.classes_)] = estimator.predict_proba(X)
-    log_p = np.log(np.maximum(probability, _LEAST_PROBABILITY))
-    return np.asarray(log_p[:, 1] - log_p[:, 0] if data.family == "binomial" else log_p)
+    return from_log_probabilities(np.log(np.maximum(probability, _LEAST_PROBABILITY)))

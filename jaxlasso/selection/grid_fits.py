@@ -10,7 +10,6 @@ import numpy as np
 from jaxlasso.core.data import Data, Lanes
 from jaxlasso.core.fits import Fits, Status
 from jaxlasso.core.grid import Grid, Params
-from jaxlasso.core.metrics import mean_response
 from jaxlasso.engine import memory
 from jaxlasso.selection import display, notes
 from jaxlasso.selection.alignment import aligned
@@ -58,16 +57,17 @@ class GridFits(display.Printable):
 
     def predict(self, X: Any, offset: Any = None) -> np.ndarray:
         """(row sets, points, rows). For classes: the second one's probability or, on a last axis, each one's."""
-        new = check_new_data(self._model, X, self._data.columns, self._data.family, offset)
+        new = check_new_data(self._model, X, self._data.columns, self._data.loss, offset)
         eta = np.stack([self._store.predict(new, slice(None), lane) for lane in self._lanes])
-        return np.asarray(mean_response(new.family, eta if new.offset is None else eta + new.offset))
+        return np.asarray(new.loss.mean(eta if new.offset is None else eta + new.offset))
 
     def _collect(self, attribute: str) -> np.ndarray:
         first = self._store.state(self._lanes[0], 0)
         if attribute not in first:
             raise AttributeError(f"Only linear models have {attribute.rstrip('_')}.")
-        # Two classes have one row of coefficients, which scikit-learn keeps as a matrix.
-        shape = np.shape(first[attribute])[self._data.family == "binomial" :]
+        shape = np.shape(first[attribute])
+        if self._data.loss.intercept_shape == (1,):  # a lone predictor needs no axis here
+            shape = shape[1:]
         values = np.empty((*self.converged.shape, *shape))
         for row_set, point in np.ndindex(self.converged.shape):
             values[row_set, point] = np.reshape(self._store.state(self._lanes[row_set], point)[attribute], shape)

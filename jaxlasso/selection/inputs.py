@@ -10,6 +10,7 @@ import numpy as np
 from jaxlasso.core.data import Columns, Data
 from jaxlasso.core.errors import InputError
 from jaxlasso.core.grid import Axes
+from jaxlasso.core.losses.base import Loss
 from jaxlasso.engine.devices import resolve
 from jaxlasso.selection.alignment import aligned
 from jaxlasso.selection.features import LARGEST, check_values, encode
@@ -67,26 +68,22 @@ def check_data(model: Model, X: Any, y: Any, offset: Any = None, device: str = "
         )
     _check_length(target, len(matrix), "y")
     classes = None
-    if model.outcome == "class":
+    if model.has_classes:
         classes, target = _classes(target)
     responses = np.ascontiguousarray(_numbers(target, "y").reshape(len(matrix), -1).T)
-    if model.outcome == "count" and (responses < 0).any():
-        row = np.argwhere(responses < 0)[0, 1]
-        raise InputError(f"y must hold counts, but is negative in row {row} (counting from 0).")
-    family = {"number": "gaussian", "count": "poisson"}.get(model.outcome, "binomial")
-    if classes is not None and len(classes) > 2:
-        family = "multinomial"
-    offset = _check_offset(offset, len(matrix), family)
+    loss = model.make_loss(0 if classes is None else len(classes))
+    loss.check(responses)
+    offset = _check_offset(offset, len(matrix), loss)
     labels = check_groups(groups, len(matrix))
-    return Data(matrix, responses, columns, family, classes, offset, has_missing, platform, X, labels)
+    return Data(matrix, responses, columns, loss, classes, offset, has_missing, platform, X, labels)
 
 
-def check_new_data(model: Model, X: Any, columns: Columns, family: str, offset: Any = None) -> Data:
+def check_new_data(model: Model, X: Any, columns: Columns, loss: Loss, offset: Any = None) -> Data:
     """Rows to predict, in the columns that a model was fitted on."""
     matrix, _ = encode(X, columns, type(model).__name__, lenient=reads_source(model))
     has_missing = check_values(matrix, columns, model.accepts_nan)
-    offset = _check_offset(aligned(offset, X, "offset"), len(matrix), family)
-    return Data(matrix, np.empty((0, len(matrix))), columns, family, None, offset, has_missing, source=X)
+    offset = _check_offset(aligned(offset, X, "offset"), len(matrix), loss)
+    return Data(matrix, np.empty((0, len(matrix))), columns, loss, None, offset, has_missing, source=X)
 
 
 def check_weight(sample_weight: Any, rows: int, *, row_sets: bool = False) -> np.ndarray:
@@ -133,11 +130,10 @@ def check_axes(model: Model, grid: Any) -> Axes | None:
     return None if grid is None else axes
 
 
-def _check_offset(offset: Any, rows: int, family: str) -> np.ndarray | None:
+def _check_offset(offset: Any, rows: int, loss: Loss) -> np.ndarray | None:
     if offset is None:
         return None
-    if family == "multinomial":
-        raise InputError("offset does not apply to more than two classes.")
+    loss.check_offset()
     values = _numbers(np.asarray(offset), "offset")
     if values.shape != (rows,):
         raise InputError(f"offset has shape {values.shape}, but X has {rows} rows.")

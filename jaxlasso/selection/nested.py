@@ -53,7 +53,7 @@ def nested_cv(
     axes = check_axes(model, grid)
     data, weight = check_folded(model, X, y, groups, sample_weight, offset, device)
     refuse_target_copy(data)
-    metric = Metric.named(data.family, scoring)
+    metric = Metric.named(data.loss, scoring)
     plans = Planner(data, weight, seed, metric.name).nested(*nested_schemes(outer, inner, rule), final)
     results = run_nested(model, data, weight, plans, axes, rule, final, metric)
     for result in results:

@@ -10,7 +10,7 @@ import numpy as np
 
 from jaxlasso.core.fits import Status
 from jaxlasso.core.grid import Params
-from jaxlasso.core.metrics import Metric, mean_response
+from jaxlasso.core.metrics import Metric
 from jaxlasso.core.null import null_level
 from jaxlasso.selection import display, notes
 from jaxlasso.selection.coefficient_path import CoefficientPath, column_sd, path_through
@@ -19,8 +19,6 @@ from jaxlasso.selection.out_of_fold import OutOfFold
 from jaxlasso.selection.search import Refit, Search
 from jaxlasso.selection.splits import Split
 from jaxlasso.selection.tuning import Tuning
-
-_HEADLINE = {"gaussian": ("rmse", "r2"), "poisson": ("deviance", "rmse")}
 
 
 class NestedResult(display.Printable):
@@ -68,7 +66,7 @@ class NestedResult(display.Printable):
         self.bound = found.bound
         # Predicted now: X belongs to the caller, who may change it later.
         etas = [refit.predict(data, test) for refit, (_, test) in zip(refits, splits, strict=False)]
-        self.out_of_fold = OutOfFold(self.family, self.y, weight, splits, etas)
+        self.out_of_fold = OutOfFold(data.loss, self.y, weight, splits, etas)
 
     @cached_property
     def scores(self) -> dict[str, np.ndarray]:
@@ -102,7 +100,7 @@ class NestedResult(display.Printable):
 
     @cached_property
     def predictions(self) -> np.ndarray:
-        means, rows = mean_response(self.family, self.out_of_fold.eta), self.out_of_fold.rows
+        means, rows = self._metric.loss.mean(self.out_of_fold.eta), self.out_of_fold.rows
         total = np.zeros((len(self.y), *means.shape[1:]))
         np.add.at(total, rows, means)
         times = np.bincount(rows, minlength=len(self.y))
@@ -111,7 +109,7 @@ class NestedResult(display.Printable):
     @cached_property
     def fold_predictions(self) -> list[np.ndarray]:
         """Each outer fold's predictions of its test rows."""
-        return [mean_response(self.family, eta) for eta in self.out_of_fold.etas]
+        return [self._metric.loss.mean(eta) for eta in self.out_of_fold.etas]
 
     @property
     def row_labels(self) -> np.ndarray:
@@ -159,7 +157,7 @@ class NestedResult(display.Printable):
     @cached_property
     def beats_mean(self) -> bool:
         """Whether the pooled loss is under that of each fold's training mean."""
-        loss = Metric.named(self.family, None).name
+        loss = Metric.named(self._metric.loss, None).name
         return self.pooled[loss] < (1 - 1e-9) * self.baseline[loss]
 
     @cached_property
@@ -185,7 +183,7 @@ class NestedResult(display.Printable):
         }
 
     def headline(self) -> dict[str, Any]:
-        return {name: self.pooled[name] for name in _HEADLINE.get(self.family, ("auc", "accuracy", "deviance"))}
+        return {name: self.pooled[name] for name in self._metric.loss.headline}
 
     def to_frame(self) -> Any:
         """One row for each outer fold."""

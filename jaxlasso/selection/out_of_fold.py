@@ -7,7 +7,8 @@ from functools import cached_property
 
 import numpy as np
 
-from jaxlasso.core.metrics import SCORES, class_evidence
+from jaxlasso.core.losses.base import Loss
+from jaxlasso.core.metrics import auc, class_evidence
 from jaxlasso.selection import balance
 from jaxlasso.selection.display import by_column
 from jaxlasso.selection.splits import Split
@@ -22,7 +23,7 @@ class OutOfFold:
     Repeats are pooled rather than averaged first, which would score an ensemble that nobody gets.
     """
 
-    family: str
+    loss: Loss
     y: np.ndarray
     weight: np.ndarray
     splits: list[Split]
@@ -41,12 +42,12 @@ class OutOfFold:
         y, weight = self.y[self.rows], self.weight[self.rows]
         return {
             name: self._auc() if name == "auc" else float(score(y, self.eta, weight))
-            for name, score in SCORES[self.family].items()
+            for name, score in self.loss.scores.items()
         }
 
     def by_fold(self) -> dict[str, np.ndarray]:
         folds = [
-            {name: float(score(self.y[test], eta, self.weight[test])) for name, score in SCORES[self.family].items()}
+            {name: float(score(self.y[test], eta, self.weight[test])) for name, score in self.loss.scores.items()}
             for (_, test), eta in zip(self.splits, self.etas, strict=True)
         ]
         scores = {name: np.array(values) for name, values in by_column(folds).items()}
@@ -70,7 +71,7 @@ class OutOfFold:
 
     def _evidence(self, number: int) -> np.ndarray:
         """What ranks each prediction for this class against the rest."""
-        evidence = class_evidence(self.family, self.eta, number)
+        evidence = class_evidence(self.eta, number)
         is_across_folds = len(self._rank_sets) < len(self.splits)
         return np.asarray(evidence.round(_DECIMALS) if is_across_folds else evidence)
 
@@ -85,7 +86,7 @@ class OutOfFold:
         if not (pairs := self._pairs(number)):
             return np.nan
         member, evidence, weight = 1.0 * (self.y[self.rows] == number), self._evidence(number), self.weight[self.rows]
-        each = [SCORES["binomial"]["auc"](member[own], evidence[own], weight[own]) for own, _ in pairs]
+        each = [auc(member[own], evidence[own], weight[own]) for own, _ in pairs]
         return float(np.average(each, weights=[count for _, count in pairs]))
 
     def roc(self, number: int) -> tuple[np.ndarray, np.ndarray]:

@@ -109,7 +109,7 @@ def permutation_test(
     axes = check_axes(model, grid)
     given, given_weight = check_folded(model, X, y, groups, sample_weight, offset, device)
     refuse_target_copy(given)
-    metric = Metric.named(given.family, scoring)
+    metric = Metric.named(given.loss, scoring)
 
     def scores(data: Data, weight: np.ndarray, orders: np.ndarray) -> list[dict[str, float]]:
         moved = None if data.offset is None else data.offset[orders[0]]

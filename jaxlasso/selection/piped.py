@@ -13,6 +13,7 @@ from sklearn.pipeline import Pipeline
 from jaxlasso.core.data import Data, Lanes
 from jaxlasso.core.fits import Fits, Store
 from jaxlasso.core.grid import Axes, Grid, Params
+from jaxlasso.core.losses.base import Loss
 from jaxlasso.core.metrics import Metric
 from jaxlasso.engine.progress import track
 from jaxlasso.engine.settings import settings
@@ -48,8 +49,11 @@ class Piped:
         return f"{self.estimator.steps[-1][0]}__"
 
     @property
-    def outcome(self) -> str:
-        return self._last.outcome
+    def has_classes(self) -> bool:
+        return self._last.has_classes
+
+    def make_loss(self, classes: int) -> Loss:
+        return self._last.make_loss(classes)
 
     @property
     def certified(self) -> bool:
@@ -131,7 +135,7 @@ class Piped:
         has_missing = check_values(matrix, columns, self._last.accepts_nan)
         rows = np.r_[train, test]
         offset = None if data.offset is None else data.offset[rows]
-        own = Data(matrix, data.y[[response]][:, rows], columns, data.family, data.classes, offset, has_missing)
+        own = Data(matrix, data.y[[response]][:, rows], columns, data.loss, data.classes, offset, has_missing)
         tested = None if lanes.test is None else np.r_[0 * weight, lanes.test[lane, test]][None]
         lane_weights = Lanes(np.r_[weight, np.zeros(len(test))][None], np.zeros(1, int), tested)
         return _Prepared(steps, replace(own, device=data.device), lane_weights)
@@ -151,7 +155,7 @@ class _Pipelines:
     @expecting_new_labels()
     def predict(self, data: Data, rows: np.ndarray | slice, lane: int, points: slice = slice(None)) -> np.ndarray:
         own = self.lanes[lane]
-        new = check_new_data(own.model, own.steps.transform(data.source_rows(rows)), own.data.columns, data.family)
+        new = check_new_data(own.model, own.steps.transform(data.source_rows(rows)), own.data.columns, data.loss)
         return own.store.predict(new, slice(None), 0, points)
 
     def state(self, lane: int, point: int) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from typing import Any, Protocol, runtime_checkable
 from jaxlasso.core.data import Data, Lanes
 from jaxlasso.core.fits import Fits
 from jaxlasso.core.grid import Axes, Grid, Params
+from jaxlasso.core.losses.base import Loss
 from jaxlasso.core.metrics import Metric
 
 
@@ -15,8 +16,8 @@ class Model(Protocol):
     """`models.base.Estimator` implements all of this but `solve`."""
 
     @property
-    def outcome(self) -> str:
-        """What y holds: "number", "count" or "class"."""
+    def has_classes(self) -> bool:
+        """Whether y holds labels."""
 
     @property
     def accepts_nan(self) -> bool: ...
@@ -36,6 +37,9 @@ class Model(Protocol):
     @property
     def has_criteria(self) -> bool:
         """Whether `solve` measures the `size` and `deviance` that information criteria need."""
+
+    def make_loss(self, classes: int) -> Loss:
+        """The loss for a response with this many classes, which is 0 unless the model `has_classes`."""
 
     def get_params(self, deep: bool = True) -> Params: ...
 

@@ -120,7 +120,7 @@ class Search:
     def why_diverged(self) -> str:
         if self.bound is not None:
             return f" The stability bound on the step is {self.bound:.3g}."
-        if self.data.family == "gaussian":
+        if self.data.loss.separation is None:
             return ""
         return " Columns that separate the rows have no finite fit at an alpha of 0, or with relax above 0."
 
@@ -195,9 +195,8 @@ def _by_criterion(model: Model, data: Data, row_sets: Lanes, grid: Grid, criteri
     check_sample_size(row_sets.train, str(criterion))
     fits = solve(model, data, row_sets, grid, None, keep=True)
     m, p = row_sets.train.sum(axis=1, keepdims=True), data.width(row_sets.train)[:, None]
-    if data.classes is not None and data.family == "multinomial":
-        p = p * len(data.classes)  # the size counts the slopes of every class
-    value = criterion(data.family, fits.measures["deviance"], fits.measures["size"], m, p)
+    p = p * data.loss.predictors  # the size counts the slopes of every predictor
+    value = criterion(data.loss, fits.measures["deviance"], fits.measures["size"], m, p)
     measures = {**fits.measures, "loss": np.where(grid.present, value, np.nan)}
     one_fold = {name: values[:, None] for name, values in measures.items()}
     whole, along = FoldLoss(str(criterion), np.ones((row_sets.size, 1))), (fits, np.arange(row_sets.size))

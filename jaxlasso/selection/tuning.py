@@ -75,7 +75,7 @@ class Tuning(display.Printable):
             raise ValueError("Only the rules min and 1se share their losses.")
         tasks = np.array([self._task])
         best = self._found.choose(rule)[tasks]
-        metric = Metric(self._found.data.family, self.scoring)
+        metric = Metric(self._found.data.loss, self.scoring)
         return Tuning(self._found, self._task, int(best[0]), self._found.refit(tasks, best)[0], rule, metric)
 
     def _table(self) -> dict[str, Any]:
@@ -152,7 +152,7 @@ def run_tuning(
     seed: int | None,
 ) -> list[Tuning]:
     """A tuning for each response."""
-    rule, seed, metric = check_rule(rule), check_seed(seed), Metric.named(data.family, scoring)
+    rule, seed, metric = check_rule(rule), check_seed(seed), Metric.named(data.loss, scoring)
     scheme = None if isinstance(rule, Criterion) else reusable(cv, FOLDS)
     tasks = Planner(data, weight, seed, metric.name).tasks(scheme)
     data = in_time_order(data, tasks[0].folds)

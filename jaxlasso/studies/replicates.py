@@ -10,6 +10,7 @@ import jax
 import numpy as np
 
 from jaxlasso.core.errors import InputError
+from jaxlasso.core.losses.squares import Squares
 from jaxlasso.core.metrics import Metric
 from jaxlasso.engine import memory
 from jaxlasso.engine.padding import aligned_zeros, bucket, compact, pad, positions_of
@@ -130,7 +131,7 @@ class Replicates(NamedTuple):
         def trimmed(out: Any, at: slice) -> Any:
             return out._replace(coef=None, fill=None), out.coef[-at.start % each :: each].copy()
 
-        static = {"metric": Metric("gaussian", "mse"), "keep": True, "missing": False}
+        static = {"metric": Metric(Squares(), "mse"), "keep": True, "missing": False}
         parts = launch(adaptive.Shared(*shared), adaptive.Lane(*lanes), self.device, trimmed, **static)
         out, coef = jax.tree.map(lambda *leaves: np.concatenate(leaves), *parts)
         out = jax.tree.map(lambda leaf: leaf.reshape(len(group), each, -1), out)
@@ -141,7 +142,7 @@ class Replicates(NamedTuple):
     ) -> Iterator[Row]:
         m, p = np.array(len(group[0].y)), np.array(self.p)
         deviance, size = m * out.mean_square[:, 0], out.size[:, 0]
-        losses = [criterion("gaussian", deviance, size, m, p) for criterion in CRITERIA.values()]
+        losses = [criterion(Squares(), deviance, size, m, p) for criterion in CRITERIA.values()]
         losses += [np.average(out.loss[:, folds], axis=1, weights=test_rows[folds]) for folds in FOLDS.values()]
         points, names = rules.least(np.stack(losses, axis=1)), [*CRITERIA, *FOLDS]
         converged = (out.gap <= AdaptiveElasticNet().tol).all(axis=(1, 2))

@@ -93,7 +93,7 @@ def _check_usable(method: Method, sources: list[Source]) -> None:
         try:
             model = method.recipe.estimator(source.draw(0), source.family)
             check_axes(model, method.recipe.axes(model))
-            Metric.named(source.family, method.recipe.options.scoring)
+            Metric.named(model.make_loss(2), method.recipe.options.scoring)  # more classes have the same scores
             return
         except InputError as error:
             errors.append(error)

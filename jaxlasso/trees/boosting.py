@@ -1,18 +1,19 @@
 """The boosting kernel: one sequence of trees, on one row set and one subset of columns."""
 
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int, UInt32
 
+from jaxlasso.core.losses.base import Loss
 from jaxlasso.trees import binned, exact, growth
 from jaxlasso.trees.growth import Sample, Tree
 from jaxlasso.trees.ranks import Table, partition, rank_of, take
 from jaxlasso.trees.splits import Settings, Sums
 
-Loss = Literal["squared", "logistic", "softmax"]
+_LEAST_CURVATURE = 1e-16  # as in xgboost
 
 
 class Lane(NamedTuple):
@@ -70,13 +71,13 @@ def boost(table: Table, lane: Lane, *, plan: Plan) -> Boosted:
             # The floor keeps one confidently wrong row from making every gain look like a tie.
             sample = Sample(Sums(g, h), jnp.where(rows, g * unit.g / jnp.maximum(unit.h, 1e-4), 0), rows, columns)
             if bins is None:
-                uniform = plan.loss == "squared" and not plan.weighted
+                uniform = plan.loss.is_quadratic and not plan.weighted
                 grown = exact.grow(ordered, sample, settings, plan.depth, uniform, plan.missing)
             else:
                 grown = binned.grow(values, bins, sample, settings, plan.depth, plan.missing)
             return growth.finish(*grown, sample, settings)
 
-        new, step = lax.map(one_tree, _derivatives(plan.loss, lane, added))
+        new, step = lax.map(one_tree, _derivatives(plan.loss, lane.target, lane.start + added))
         if trees is not None:
             trees = jax.tree.map(lambda kept, tree: kept.at[number].set(tree), trees, new)
         return added + step, trees
@@ -94,15 +95,15 @@ def boost(table: Table, lane: Lane, *, plan: Plan) -> Boosted:
     return Boosted(margin, trees)
 
 
-def _derivatives(loss: Loss, lane: Lane, added: Float[Array, "outputs rows"]) -> Sums:
-    """The loss's derivatives at unit weight. Softmax doubles h, as xgboost does, to damp its joint step."""
-    if loss == "squared":
-        # In this order a large offset in the response costs no precision.
-        return Sums((lane.start - lane.target) + added, jnp.ones_like(added))
-    margin = lane.start + added
-    chance = jax.nn.sigmoid(margin) if loss == "logistic" else jax.nn.softmax(margin, axis=0)
-    curvature = (1 if loss == "logistic" else 2) * chance * (1 - chance)
-    return Sums(chance - lane.target, jnp.maximum(curvature, 1e-16))
+def _derivatives(loss: Loss, target: Float[Array, "outputs rows"], margin: Float[Array, "outputs rows"]) -> Sums:
+    """The loss's derivatives at unit weight.
+
+    Coupled outputs step at once, each on its own curvature. Doubling that, as xgboost does, damps their joint step.
+    """
+    residual, curvature, coupling = loss.derivatives(target, margin)
+    if coupling is not None:
+        curvature = 2 * (curvature - coupling**2)
+    return Sums(-residual, jnp.maximum(curvature, _LEAST_CURVATURE))
 
 
 def _draw(

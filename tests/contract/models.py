@@ -24,10 +24,10 @@ class Case(NamedTuple):
         z = rng.standard_normal((ROWS, self.columns))
         signal = z[:, :3] @ [1.5, -1.0, 0.7]
         y = {
-            "number": signal + rng.standard_normal(ROWS),
-            "count": rng.poisson(np.exp(1 + signal / 3)),
-            "class": (signal + rng.logistic(size=ROWS) > 0).astype(int),
-        }[self.make().outcome]
+            "gaussian": signal + rng.standard_normal(ROWS),
+            "poisson": rng.poisson(np.exp(1 + signal / 3)),
+            "binomial": (signal + rng.logistic(size=ROWS) > 0).astype(int),
+        }[self.make().make_loss(2).name]
         X = z * rng.uniform(0.5, 3, self.columns) + rng.normal(0, 5, self.columns)
         if self.missing:
             X[rng.random(X.shape) < 0.05] = np.nan

@@ -11,8 +11,9 @@ from scipy import stats
 from sklearn import model_selection as ms
 
 import jaxlasso as jl
-from jaxlasso.core.metrics import HIGHER_IS_BETTER, SCORES
+from jaxlasso.core.metrics import HIGHER_IS_BETTER
 from jaxlasso.io.schemes import Shuffles
+from tests.families.losses import LOSSES
 
 ROWS, RESPONSES, PERMUTATIONS = 48, 60, 9
 X = np.random.default_rng(0).standard_normal((ROWS, 7))
@@ -41,7 +42,7 @@ SCHEMES = {
 TUNINGS = [
     (family, scoring, name)
     for family in MODELS
-    for number, scoring in enumerate(SCORES[family])
+    for number, scoring in enumerate(LOSSES[family].scores)
     for name in (SCHEMES if number == 0 else ["default", "rare-class"])
 ]
 every_family = pytest.mark.parametrize("family", MODELS)
@@ -82,7 +83,7 @@ def gain(results, name):
 def test_an_empty_model_ties_the_baseline(family, scheme):
     results = run(jl.nested_cv, family, scheme, noise(family, scheme, 4), EMPTY, final=None)
     assert not any(results.beats_mean)
-    for name in SCORES[family]:
+    for name in LOSSES[family].scores:
         assert np.abs(gain(results, name)).max() < 1e-7, name
     assert (results.pooled.get("auc", np.array(0.5)) == 0.5).all()
 
@@ -91,7 +92,7 @@ def test_an_empty_model_ties_the_baseline(family, scheme):
 def test_no_score_beats_its_baseline(family, scoring, name):
     scheme, count = SCHEMES[name], RESPONSES // 3 if name == "leave-one-out" else RESPONSES
     results = run(jl.nested_cv, family, scheme, noise(family, scheme, count), GRID, final=None, scoring=scoring)
-    for score in SCORES[family]:
+    for score in LOSSES[family].scores:
         assert gain(results, score).mean() <= 3 * stats.sem(gain(results, score)), score
     if "auc" in results.pooled:
         assert abs(results.pooled["auc"].mean() - 0.5) <= 3 * stats.sem(results.pooled["auc"]) < 0.07
@@ -104,7 +105,7 @@ def test_permutation_p_values_are_valid_and_find_a_signal(family, scheme):
     Y, unit = noise(family, scheme, count), slice(None) if scheme.groups is None else 2 * scheme.groups
     follows_x = np.sort(Y[:, 0])[np.argsort(np.argsort(X[unit, 0]))]
     *tests, signal = run(jl.permutation_test, family, scheme, np.c_[Y, follows_x], GRID, permutations=PERMUTATIONS)
-    for name in SCORES[family]:
+    for name in LOSSES[family].scores:
         p_values = np.array([test.p_values[name] for test in tests])
         for level in (0.1, 0.2, 0.5):
             assert (p_values <= level).sum() <= stats.binom.ppf(0.999, count, level), (name, level)

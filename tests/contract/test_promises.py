@@ -41,7 +41,7 @@ def test_garbage_in_the_test_rows_changes_neither_choice_nor_model(case):
     spoilt_X, spoilt_y, test = X.copy(), y.copy(), FOLD == 0
     rng = np.random.default_rng(1)
     spoilt_X[test] = 1e12 * rng.standard_normal(X[test].shape)
-    spoilt_y[test] = rng.permutation(y[test]) * (1 if case.make().outcome == "class" else 1000)
+    spoilt_y[test] = rng.permutation(y[test]) * (1 if case.make().has_classes else 1000)
     with np.errstate(all="ignore"), pytest.MonkeyPatch.context() as patch:
         patch.setattr("warnings.warn", lambda *args, **kwargs: None)  # the other folds train on the garbage
         spoilt = nested(case, spoilt_X, spoilt_y)

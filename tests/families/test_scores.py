@@ -8,7 +8,8 @@ from scipy.special import expit, softmax
 from sklearn import metrics
 
 import jaxlasso as jl
-from jaxlasso.core.metrics import HIGHER_IS_BETTER, SCORES, Metric
+from jaxlasso.core.metrics import HIGHER_IS_BETTER, Metric
+from tests.families.losses import LOSSES
 from tests.families.test_optimality import FAMILIES, ROWS, simulate
 
 
@@ -39,18 +40,18 @@ def test_scores_match_scikit_learn_with_weights_and_ties(family):
     weight = rng.choice([0, 0.5, 1, 3], ROWS)
     means = {"binomial": expit, "poisson": np.exp, "multinomial": lambda e: softmax(e, axis=-1)}[family](eta)
     expected = [reference(family, y, mean, weight) for mean in means]
-    for name, score in SCORES[family].items():
+    for name, score in LOSSES[family].scores.items():
         assert_allclose(score(1.0 * y, eta, weight), [each[name] for each in expected], err_msg=name)
         with jax.enable_x64(True):
-            loss = np.asarray(jax.jit(Metric(family, name).__call__)(1.0 * y, eta, weight))
+            loss = np.asarray(jax.jit(Metric(LOSSES[family], name).__call__)(1.0 * y, eta, weight))
         assert_allclose(1 - loss if name in HIGHER_IS_BETTER else loss, [each[name] for each in expected])
 
 
 def test_a_score_leaves_out_the_classes_that_the_rows_lack():
     y, eta, weight = np.array([0.0, 0, 2, 2]), np.eye(3)[[0, 1, 2, 2]], np.ones(4)
-    assert SCORES["multinomial"]["balanced_accuracy"](y, eta, weight) == 0.75
-    assert SCORES["multinomial"]["auc"](y, eta, weight) == pytest.approx((0.75 + 1) / 2)
-    assert np.isnan(SCORES["binomial"]["auc"](np.zeros(4), np.arange(4.0), weight))
+    assert LOSSES["multinomial"].scores["balanced_accuracy"](y, eta, weight) == 0.75
+    assert LOSSES["multinomial"].scores["auc"](y, eta, weight) == pytest.approx((0.75 + 1) / 2)
+    assert np.isnan(LOSSES["binomial"].scores["auc"](np.zeros(4), np.arange(4.0), weight))
 
 
 @pytest.mark.parametrize(("family", "scoring"), [("binomial", "auc"), ("multinomial", None), ("poisson", None)])

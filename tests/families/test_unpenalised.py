@@ -9,6 +9,7 @@ from scipy.special import logsumexp, softmax
 
 import jaxlasso as jl
 from jaxlasso.models import separation
+from tests.families.losses import LOSSES
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "ignore:.*npenalised:jaxlasso.JaxlassoWarning")
 ROWS, ALPHA = 96, 0.05
@@ -245,7 +246,9 @@ def test_separation_is_found_just_where_a_linear_program_finds_it(intercept):
     for _ in range(100):
         y = 1.0 * (rng.permutation(12) < 4)
         x = np.c_[rng.standard_normal(12) + y, rng.integers(3, size=(12, 2))]
-        sample = separation.Sample(x, y, "binomial", intercept, np.full(3, -np.inf), np.full(3, np.inf))
+        sample = separation.Sample(
+            x, y, LOSSES["binomial"].separation, intercept, np.full(3, -np.inf), np.full(3, np.inf)
+        )
 
         def separates(columns, x=x, y=y):
             margins = np.c_[x[:, columns], np.full(12, intercept)] * (2 * y[:, None] - 1)
@@ -265,5 +268,5 @@ def test_separation_is_found_where_only_huge_weights_balance_the_rows(monkeypatc
 
     x, y = np.array([[0.0, 1], [1, 2], [2, 3], [1, 0], [2, 1], [3, 2]]), np.array([0.0, 0, 0, 1, 1, 1])
     monkeypatch.setattr("scipy.optimize.nnls", by_rounding)
-    sample = separation.Sample(x, y, "binomial", True, np.full(2, -np.inf), np.full(2, np.inf))
+    sample = separation.Sample(x, y, LOSSES["binomial"].separation, True, np.full(2, -np.inf), np.full(2, np.inf))
     assert [own.tolist() for own in separation.together(sample, np.arange(2))] == [[0, 1]]

@@ -62,16 +62,13 @@ def test_classes_are_screened_by_the_analysis_of_variance(classes):
 
 
 def test_an_offset_is_taken_out_before_screening():
-    class Counts(jl.Lasso):
-        outcome = "count"
-
     X, y = table()
     offset = (X[:, 9] - X[:, 9].mean()) / X[:, 9].std()
     assert kept(jl.SIS(), X, y + 5 * offset, offset=5 * offset) == kept(jl.SIS(), X, y)
     counts, exposure = np.random.default_rng(0).poisson(np.exp(offset + y / 9)), np.exp(offset)
     residuals = [counts - exposure * (train @ counts) / (train @ exposure) for train in FOLDS]
     expected = [loop.sis(X[w > 0], r[w > 0]).tolist() for w, r in zip(FOLDS, residuals, strict=True)]
-    assert kept(jl.SIS(), X, counts, model=Counts(), offset=offset) == expected
+    assert kept(jl.SIS(), X, counts, model=jl.PoissonNet(), offset=offset) == expected
 
 
 @SCREENS

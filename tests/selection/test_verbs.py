@@ -11,7 +11,7 @@ from sklearn import model_selection as ms
 
 import jaxlasso as jl
 from jaxlasso.core.grid import Grid
-from jaxlasso.core.metrics import SCORES
+from jaxlasso.core.metrics import r2
 from jaxlasso.selection import rules
 from jaxlasso.selection.inputs import check_data
 from jaxlasso.selection.plans import Planner
@@ -43,7 +43,7 @@ def test_ties_go_to_the_first_point():
 
 
 def test_r2_is_not_a_squared_correlation():
-    assert SCORES["gaussian"]["r2"](np.array([2.0, 4, 6]), np.array([12.0, 14, 16]), np.ones(3)) == -36.5
+    assert r2(np.array([2.0, 4, 6]), np.array([12.0, 14, 16]), np.ones(3)) == -36.5
 
 
 def test_weighted_scores_equal_scikit_learns():

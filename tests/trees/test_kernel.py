@@ -4,6 +4,8 @@ import jax
 import numpy as np
 import pytest
 
+from jaxlasso.core.losses.classes import Logistic
+from jaxlasso.core.losses.squares import Squares
 from jaxlasso.trees import binned
 from jaxlasso.trees.boosting import Lane, Plan, boost
 from jaxlasso.trees.forest import Forest
@@ -11,7 +13,7 @@ from jaxlasso.trees.ranks import partition, prefix_sum, sort_table
 from jaxlasso.trees.splits import Settings
 
 N, P, TREES = 128, 8, 30
-GENERAL = Plan("squared", 6, N, TREES, binned=False, weighted=True, missing=True, sampled=True)
+GENERAL = Plan(Squares(), 6, N, TREES, binned=False, weighted=True, missing=True, sampled=True)
 PLAIN = GENERAL._replace(weighted=False, missing=False, sampled=False)
 DEFAULTS = Settings(0.1, 6, 1.0, 0.0, 1.0, 1.0, 1.0)
 compiled = jax.jit(boost, static_argnames="plan")
@@ -78,7 +80,7 @@ def test_exact_splits_match_xgboost(settings, weights, missing):
 def test_logistic_loss_matches_xgboost(settings):
     X, y, weight = table(2, weights=True, missing=True)
     y = (y > 0).astype(float)
-    margin, _ = fit(X, y, weight, GENERAL._replace(loss="logistic", sampled=False), **settings)
+    margin, _ = fit(X, y, weight, GENERAL._replace(loss=Logistic(), sampled=False), **settings)
     expected = xgboost_margin(X, y, weight, "binary:logistic", **settings)
     np.testing.assert_allclose(margin[weight > 0], expected, atol=1e-4)
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from jaxlasso.core.metrics import poisson_loss
+from jaxlasso.core.losses.poisson import Poisson
 
 
 class Family(NamedTuple):
@@ -25,7 +25,7 @@ def _binomial_loss(y: Array, eta: Array) -> Array:
 
 
 def _poisson_loss(y: Array, eta: Array) -> Array:
-    return poisson_loss(y, eta).sum(axis=-2)
+    return Poisson().value(y, eta)
 
 
 def _softmax(eta: Array) -> Array:

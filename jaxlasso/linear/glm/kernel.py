@@ -13,7 +13,7 @@ from jax import lax
 from jaxtyping import Array, Float, Int
 
 from jaxlasso.core.data import Rows
-from jaxlasso.core.null import targets
+from jaxlasso.core.losses.base import Loss
 from jaxlasso.linear import design, path, working_set
 from jaxlasso.linear.certificate import ROUNDING
 from jaxlasso.linear.glm import newton
@@ -26,7 +26,7 @@ from jaxlasso.linear.working_set import ALWAYS, MOST_FAILURES, SEGMENT, Lane, Pl
 Shared = tuple[path.Shared, Float[Array, " n"]]  # and the offset
 
 
-def solve_whole(shared: Shared, lane: Lane, *, method: path.Method, family: str, columns: int) -> Result:
+def solve_whole(shared: Shared, lane: Lane, *, method: path.Method, family: Loss, columns: int) -> Result:
     """The rest of the path, on `columns` coordinates that include all that the lane may use."""
     task, request = _Task(*shared, lane, method, family), lane.request
     chosen = largest(task.terms.lower < task.terms.upper, columns)
@@ -38,7 +38,7 @@ def solve_whole(shared: Shared, lane: Lane, *, method: path.Method, family: str,
     return Result(points, chosen[None] if method.keep else None, place, jnp.bool_(False))
 
 
-def advance(shared: Shared, lane: Lane, *, method: path.Method, family: str, columns: int) -> Result:
+def advance(shared: Shared, lane: Lane, *, method: path.Method, family: Loss, columns: int) -> Result:
     """Segments of the path on the likeliest coordinates, checked against all, while those are enough."""
     task, request = _Task(*shared, lane, method, family), lane.request
     terms, x, end = task.terms, task.x, len(request.path.l1)
@@ -107,7 +107,7 @@ class _Task:
     offset: Float[Array, " n"]
     lane: Lane
     method: path.Method
-    family: str
+    family: Loss
 
     def __post_init__(self) -> None:
         shared, lane = self.shared, self.lane
@@ -115,7 +115,7 @@ class _Task:
         self.x = design.impute(shared.table.columns, lane.null.scaling.mean, self.method.missing)
         self.response = shared.y[lane.request.response]
         self.share = lane.train.weight / lane.train.weight.sum()
-        self.y = targets(self.family, self.classes, self.response[lane.train.position], self.share)
+        self.y = self.family.targets(self.response[lane.train.position], self.share)
         self.is_intercept = self.spread(jnp.zeros(self.features, bool), True)
         slopes = path.make_terms(lane.null.scaling, lane.request, shared.lower, shared.upper)
         freedom = jnp.where(shared.frame.intercept, jnp.inf, 0)
@@ -140,7 +140,7 @@ class _Task:
         if ridge is not None:
             ridge = self.spread(ridge * null.scaling.inverse_scale**2 / null.curvature, 0)[chosen]
         problem = Likelihood(
-            FAMILIES[self.family],
+            FAMILIES[self.family.name],
             self.columns(chosen, train),
             1.0 * (chosen // (self.features + 1) == jnp.arange(self.classes)[:, None]),
             self.y,

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from jaxlasso.core.null import targets
+from jaxlasso.core.losses.base import Loss
 from jaxlasso.linear import design
 from jaxlasso.linear.glm.families import FAMILIES
 from jaxlasso.linear.survey import survey
@@ -28,13 +28,13 @@ def fit_null(
     shared: tuple[design.Table, design.Frame],
     lane: tuple[Float[Array, " n"], Float[Array, " n"], Float[Array, "classes n"], Float[Array, " classes"]],
     *,
-    family: str,
+    family: Loss,
     missing: bool,
 ) -> tuple[Null, Float[Array, "classes features"]]:
     """From each row's weight, response and offset, and the intercept. Also returns minus the slope in each column."""
     weight, response, offset, level = lane
-    law, share = FAMILIES[family], weight / weight.sum()
-    y = targets(family, len(offset), response, share)
+    law, share = FAMILIES[family.name], weight / weight.sum()
+    y = family.targets(response, share)
     offset = jnp.where(weight > 0, offset, offset[:, weight.argmax(), None])
     observed = y @ share
     eta = offset + level[:, None]

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxlasso.core.data import Data, Lanes
-from jaxlasso.core.null import null_level, predictors
+from jaxlasso.core.null import null_level
 from jaxlasso.engine.launch import run
 from jaxlasso.engine.padding import bucket, pad
 from jaxlasso.linear.glm import kernel
@@ -35,7 +35,7 @@ def run_null(data: Data, lanes: Lanes, frame: Any, eta: np.ndarray | None = None
     table = linear.shared_table(data, frame.intercept)
     n = table.columns.shape[1]
     offset = _offset(data) if eta is None else _offset(data) + pad(eta, n)
-    offset = np.broadcast_to(offset, (lanes.size, predictors(data), n))
+    offset = np.broadcast_to(offset, (lanes.size, data.loss.predictors, n))
     level = null_level(data, lanes, frame.intercept and eta is None)
     return run(
         fit_null,
@@ -43,14 +43,14 @@ def run_null(data: Data, lanes: Lanes, frame: Any, eta: np.ndarray | None = None
         (pad(lanes.train, n), pad(data.y[lanes.response], n), offset, level),
         device=data.device,
         lane_bytes=2 * table.columns.nbytes,
-        family=data.family,
+        family=data.loss,
         missing=data.has_missing,
     )
 
 
 def solve(job: Job, sheet: Sheet) -> None:
     begin = partial(run_null, job.data, frame=job.shared.frame)
-    stages.solve(job, sheet, stages.Route(begin, _stages, predictors(job.data), intercepts=True))
+    stages.solve(job, sheet, stages.Route(begin, _stages, job.data.loss.predictors, intercepts=True))
 
 
 def _offset(data: Data) -> np.ndarray:
@@ -58,19 +58,19 @@ def _offset(data: Data) -> np.ndarray:
 
 
 def _stages(job: Job) -> Iterator[stages.Stage]:
-    data, table, classes = job.data, job.shared.table.columns, predictors(job.data)
+    data, table, classes = job.data, job.shared.table.columns, job.data.loss.predictors
     width, shared = classes * job.rows, (job.shared, _offset(data))
     for solver, slots, columns, whole in _capacities(job):
         size = 3 * width * (columns + width) if solver == "dual_newton" else 3 * columns**2 + 3 * slots**2
         size += columns * (4 * table.shape[1] + 3 * job.fits * classes) + table.size * data.has_missing
         size += 4 * classes * (2 * len(table) + (job.fits * table.shape[1] if whole else SEGMENT * sum(table.shape)))
-        static = {"method": job.compiled_for(solver, slots), "family": data.family, "columns": columns}
+        static = {"method": job.compiled_for(solver, slots), "family": data.loss, "columns": columns}
         yield stages.Stage(kernel.solve_whole if whole else kernel.advance, shared, {"lane_bytes": 8 * size} | static)
 
 
 def _capacities(job: Job) -> Iterator[_Capacity]:
     """Ever larger kernels. The last holds every coordinate and has no slots to run out of."""
-    classes, path = predictors(job.data), job.requests.path
+    classes, path = job.data.loss.predictors, job.requests.path
     allowed = int(np.isfinite(job.requests.l1_factor).sum(axis=1).max())
     everything = min(bucket(classes * (allowed + 1)), classes * (len(job.shared.lower) + 1))
     # An elastic net's support can outgrow the rows. Well past them, a system of their size is the smaller.
