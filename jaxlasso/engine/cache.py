@@ -74,7 +74,7 @@ def load_or_compile(description: str, device: Device, compile_now: Callable[[], 
 
         content = _read_private(_file(folder, description, device))
         code, inputs, outputs = pickle.loads(zlib.decompress(content))  # zlib's checksum finds damage
-        _prepare_linear_algebra()
+        _bind_lapack()
         return deserialize_and_load(code, inputs, outputs, backend=device.client, execution_devices=[device])
     compiled = compile_now()
     with suppress(Exception):
@@ -176,9 +176,11 @@ def _processor() -> str:
     return f"{platform.system()} {platform.machine()} {__cpu_features__} {sorted(fields)}"
 
 
-@cache
-def _prepare_linear_algebra() -> None:
-    """JAX binds LAPACK when it first lowers a factorisation, and a loaded program was never lowered here."""
-    import jax
+def _bind_lapack() -> None:
+    """JAX does this when it lowers a factorisation. A loaded program was never lowered, and would crash without it.
 
-    jax.jit(lambda a: jax.lax.linalg.cholesky(a, symmetrize_input=False)).lower(jax.ShapeDtypeStruct((1, 1), "float32"))
+    The function is private. It is called by name so that, should it go, this raises and the program is compiled.
+    """
+    from jaxlib.cpu import _lapack
+
+    _lapack.initialize()

@@ -49,6 +49,51 @@ def test_a_second_process_compiles_nothing_and_a_bad_cache_costs_only_time(fit, 
     assert fit(file / "not a folder") == ["1.0", "True"]
 
 
+@pytest.mark.parametrize("module", ["jaxlib.cpu", "jax.experimental.serialize_executable"])
+def test_a_hook_that_jax_has_dropped_costs_only_time(fit, tmp_path, monkeypatch, module):
+    assert fit(tmp_path / "cache") == ["1.0", "True"]
+    monkeypatch.setenv("MEANWHILE", f"sys.modules[{module!r}] = None")
+    assert fit(tmp_path / "cache") == ["1.0", "True"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the folder is Linux's")
+def test_the_users_folder_is_the_default_and_is_made_only_by_a_compile(fit, tmp_path, monkeypatch):
+    monkeypatch.delenv("JAXLASSO_CACHE")
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "user"))
+    monkeypatch.setenv("MEANWHILE", "assert not os.path.exists(os.environ['XDG_CACHE_HOME'])")
+    assert fit() == ["1.0", "True"]
+    assert len(list((tmp_path / "user" / "jaxlasso").iterdir())) == 1
+
+
+@pytest.mark.parametrize("value", ["off", "OFF", "0", ""])
+def test_the_variable_turns_the_cache_off_unless_the_program_names_a_folder(tmp_path, monkeypatch, value):
+    monkeypatch.setattr(cache, "_folder", None)
+    monkeypatch.setenv("JAXLASSO_CACHE", value)
+    assert cache.current_folder() is None
+    jl.enable_cache(tmp_path)
+    assert cache.current_folder() == tmp_path
+    jl.enable_cache()
+    assert cache.current_folder() is None
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the home is Linux's")
+def test_a_user_without_a_home_has_no_cache(monkeypatch):
+    for name in ("JAXLASSO_CACHE", "XDG_CACHE_HOME", "HOME"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setattr("pwd.getpwuid", {}.__getitem__)
+    assert cache.current_folder() is None
+
+
+def test_a_full_folder_drops_the_program_that_was_used_longest_ago(tmp_path, monkeypatch):
+    monkeypatch.setattr(cache, "_MOST_BYTES", 35)
+    for second, name in enumerate("abc"):
+        cache._store(tmp_path / f"{name}.program", bytes(10))
+        os.utime(tmp_path / f"{name}.program", (second, second))
+    cache._read_private(tmp_path / "a.program")
+    cache._store(tmp_path / "d.program", bytes(10))
+    assert sorted(file.stem for file in tmp_path.iterdir()) == ["a", "c", "d"]
+
+
 def test_a_program_from_jaxs_own_cache_is_not_stored_again(fit, tmp_path, monkeypatch):
     monkeypatch.setenv("JAX_COMPILATION_CACHE_DIR", str(tmp_path / "jax"))
     monkeypatch.setenv("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
