@@ -6,8 +6,13 @@ import pytest
 from scipy.special import logsumexp
 
 import jaxlasso as jl
-from tests.families.test_optimality import simulate
 
+MODELS = {
+    "gaussian": jl.ElasticNet,
+    "binomial": jl.LogisticNet,
+    "multinomial": jl.LogisticNet,
+    "poisson": jl.PoissonNet,
+}
 PATH = """
     fit <- function(...) glmnet(X, y, family, alpha = l1_ratio, offset = if (length(offset)) offset, ...)
     path <- fit(lambda = alphas, thresh = 1e-16, maxit = 1e8)
@@ -18,7 +23,9 @@ PATH = """
 
 def objective(family, X, y, offset, coef, intercept, alpha, l1_ratio):
     eta, b = X @ coef.T + intercept + np.reshape(offset, (-1, 1)), coef * X.std(axis=0)
-    if family == "poisson":
+    if family == "gaussian":
+        loss = (y - eta[:, 0]) ** 2 / 2
+    elif family == "poisson":
         loss = np.exp(eta[:, 0]) - y * eta[:, 0]
     else:
         eta = np.c_[0 * eta, eta] if family == "binomial" else eta
@@ -26,24 +33,9 @@ def objective(family, X, y, offset, coef, intercept, alpha, l1_ratio):
     return loss.mean() + alpha * (l1_ratio * np.abs(b) + (1 - l1_ratio) * b**2 / 2).sum()
 
 
-def table(name, data_file):
-    if name == "simulated":
-        return "multinomial", *simulate("multinomial"), None
-    if name == "wpbc.data":
-        frame = pd.read_csv(data_file(name), header=None, na_values="?").dropna()
-        return "binomial", frame.iloc[:, 3:].to_numpy(), 1 * (frame[1] == "R").to_numpy(), None
-    frame = pd.read_csv(data_file(name))
-    X, y = pd.get_dummies(frame.iloc[:, 1:]).to_numpy(float), frame["y"].to_numpy(int)
-    return ("poisson", X, y, np.linspace(0, 1, len(y))) if name == "quine.csv" else ("binomial", X, y, None)
-
-
-@pytest.mark.parametrize(
-    ("name", "l1_ratio"), [("colon.csv", 1), ("wpbc.data", 0.5), ("quine.csv", 0.8), ("simulated", 1)]
-)
-def test_objectives_and_the_top_of_the_grid_match(name, l1_ratio, r, data_file):
-    family, X, y, offset = table(name, data_file)
-    model = (jl.PoissonNet if family == "poisson" else jl.LogisticNet)(l1_ratio=l1_ratio)
-    fits = jl.fit_grid(model, X, y, offset=offset)
+def assert_same_path(r, family, X, y, l1_ratio, offset=None):
+    """The top of the grid is glmnet's, and at every point our objective is as low as its, and barely lower."""
+    fits = jl.fit_grid(MODELS[family](l1_ratio=l1_ratio), X, y, offset=offset)
     alphas = [point["alpha"] for point in fits.params]
     found = r(PATH, X=X, y=y, family=family, l1_ratio=l1_ratio, offset=[] if offset is None else offset, alphas=alphas)
     terms, (top,) = np.moveaxis(found["coef"], -1, 0), found["top"]
@@ -56,3 +48,43 @@ def test_objectives_and_the_top_of_the_grid_match(name, l1_ratio, r, data_file):
         ours = objective(*shared, *own, alpha, l1_ratio)
         theirs = objective(*shared, coef[point], intercept[point], alpha, l1_ratio)
         assert -1e-12 < (theirs - ours) / abs(theirs) < 1e-8
+
+
+def simulate(family, rows, columns):
+    """X, y and the offset. Columns share five factors and differ in centre and scale; the first six matter."""
+    random = np.random.default_rng(0)
+    Z = random.standard_normal((rows, columns)) + 0.7 * random.standard_normal((rows, 5))[:, np.arange(columns) % 5]
+    X = Z * random.uniform(0.2, 5, columns) + random.uniform(-10, 10, columns)
+    signal = Z[:, :6] @ random.uniform(-1, 1, (6, 4))
+    if family == "gaussian":
+        y = signal[:, 0] + random.standard_normal(rows)
+        return X, 3 + y / y.std(), None  # glmnet divides its ridge term by the standard deviation of y
+    if family == "poisson":
+        offset = np.log(random.uniform(0.5, 4, rows))
+        return X, random.poisson(np.exp(1 + offset + 0.4 * signal[:, 0])), offset
+    classes = 2 if family == "binomial" else 4
+    return X, (signal + random.gumbel(size=signal.shape))[:, :classes].argmax(axis=1), None
+
+
+@pytest.mark.parametrize("shape", [(300, 20), (70, 1200)], ids=["tall", "wide"])
+@pytest.mark.parametrize("l1_ratio", [1, 0.5], ids=["lasso", "net"])
+@pytest.mark.parametrize("family", MODELS)
+def test_every_family_on_simulated_tables(family, l1_ratio, shape, r):
+    X, y, offset = simulate(family, *shape)
+    assert_same_path(r, family, X, y, l1_ratio, offset)
+
+
+def test_two_classes_on_gene_expression(r, data_xy):
+    X, y = data_xy("colon.csv")
+    assert_same_path(r, "binomial", X, y.astype(int), 1)
+
+
+def test_two_classes_on_nearly_collinear_measurements(r, data_file):
+    frame = pd.read_csv(data_file("wpbc.data"), header=None, na_values="?").dropna()
+    assert_same_path(r, "binomial", frame.iloc[:, 3:].to_numpy(), 1 * (frame[1] == "R").to_numpy(), 0.5)
+
+
+def test_counts_on_categories_with_every_level(r, data_file):
+    frame = pd.read_csv(data_file("quine.csv"))
+    X, y = pd.get_dummies(frame.iloc[:, 1:]).to_numpy(float), frame["y"].to_numpy(int)
+    assert_same_path(r, "poisson", X, y, 0.8, np.linspace(0, 1, len(y)))
