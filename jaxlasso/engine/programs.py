@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable
+from dataclasses import fields, is_dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -109,9 +110,18 @@ def _compile(program: Program, structure: Any, shapes: tuple[Any, ...]) -> Compi
     name = f"{program.kernel.__module__}.{program.kernel.__qualname__}"
     description = f"{name} {program[1:]} {structure} {shapes}"
     # Code from outside the package, such as a user's optimiser, has no name that lasts beyond this process.
-    if program.devices > 1 or not name.startswith("jaxlasso.") or "<" in description:
+    if program.devices > 1 or not name.startswith("jaxlasso.") or "<" in description or not _is_ours(program.static):
         return compile_now()
     return load_or_compile(description, local_devices(program.platform)[0], compile_now)
+
+
+def _is_ours(option: object) -> bool:
+    """Whether all of the option's behaviour is in source that the cache's key covers, unlike a user's subclass."""
+    if type(option).__module__.partition(".")[0] not in ("builtins", "numpy", "jaxlasso"):
+        return False
+    if is_dataclass(option):
+        return all(_is_ours(getattr(option, field.name)) for field in fields(option))
+    return not isinstance(option, tuple) or all(map(_is_ours, option))
 
 
 def _with_options(lowered: Any, options: dict[str, Any]) -> Any:

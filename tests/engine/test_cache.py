@@ -7,10 +7,12 @@ import zlib
 from pathlib import Path
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
 import jaxlasso as jl
-from jaxlasso.engine import cache
+from jaxlasso.engine import cache, programs
+from jaxlasso.engine.settings import Settings
 
 PROGRAM = """
 import os, sys, jax, jaxlasso
@@ -113,6 +115,15 @@ def _in_turn(*arguments):
     edited, compiled = fit(tmp_path / "cache")
     assert edited != "1.0" and compiled == "True"
     assert fit(tmp_path / "cache") == [edited, "False"]
+
+
+def test_an_option_of_a_users_own_class_is_not_stored_under_its_name():
+    class Edited(Settings):
+        pass
+
+    assert programs._is_ours((("limits", Settings(memory=np.int64(1))), ("steps", (1, 2.0, None))))
+    assert not programs._is_ours((("limits", Edited()),))
+    assert not programs._is_ours((("limits", Settings(memory=Edited())),))
 
 
 def device(platform="cuda", version="cuda 13000", kind="H100"):
