@@ -61,7 +61,7 @@ class Features(Roles):
         _column(
             "COLUMN",
             "Keep rows with one value in the same fold. Default: a column such as patient_id, if it repeats; "
-            "none turns that off.",
+            "none turns that off. only:COLUMN lets the groups part such subjects.",
         ),
     ] = None
 

@@ -63,6 +63,7 @@ class Data:
     cache: dict[Any, Any] = field(default_factory=dict)  # arrays that a model derives from X once per call
     time_gap: int | None = None  # for rows in time order: how many lie between a training set and its test rows
     notes: list[str] = field(default_factory=list)  # what was decided about the rows and their folds
+    grouped_by: str | None = None  # the column that `groups` came from, for messages
 
     @property
     def family(self) -> str:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from jaxlasso.core.errors import InputError
 from jaxlasso.io.cells import spell
-from jaxlasso.io.feature_choice import REASONS, Survey, choose_features, find_subjects, named_singly
+from jaxlasso.io.feature_choice import REASONS, Survey, choose_features, named_singly, subject_suspects
 from jaxlasso.io.kinds import holds_numbers, labels_of, numbers_of
 from jaxlasso.io.layout import row_list
 from jaxlasso.io.numbers import readings
@@ -20,10 +20,10 @@ from jaxlasso.io.table import Table, read_table
 from jaxlasso.selection.frame_columns import KEEP
 from jaxlasso.selection.identifiers import LONGEST_EXACT
 from jaxlasso.selection.labels import label_key
-from jaxlasso.selection.subjects import Subjects
 
 Split = tuple[NDArray[np.int64], NDArray[np.int64]]
 _SINGLE_ROLES = ("target", "groups", "weights", "offset", "fold_column")
+_ONLY = "only:"  # before the column of groups: they may part the subjects
 
 
 @dataclass
@@ -91,8 +91,8 @@ def read_dataset(path: str | os.PathLike[str], roles: Roles, options: FileOption
     has_target = ~pd.isna(y)
     if not has_target.any():
         raise InputError(f"The target '{table.names[taken['target']]}' has no values in {table.path.name}.")
-    # The column of fixed folds may be that of the subjects, which the inner folds must then keep together too.
-    busy = {j for role, j in taken.items() if role != "fold_column"}
+    # The column of groups or of fixed folds may be that of the subjects.
+    busy = {j for role, j in taken.items() if role not in ("groups", "fold_column")}
     survey = Survey(table, [j for j in range(len(table.names)) if j not in busy], categorical)
     columns, left_out = choose_features(survey, select, roles, taken)
     identifiers = [name for name, why in left_out.items() if why in ("identifier", "row number")]
@@ -105,14 +105,15 @@ def read_dataset(path: str | os.PathLike[str], roles: Roles, options: FileOption
     splits = _splits(table, roles, taken)
     groups = _complete_labels(table, taken["groups"], "a group") if "groups" in taken else None
     cleared = named_singly(select, roles) | set(taken.values())
-    if roles.groups is None and (subjects := find_subjects(survey, cleared, y)):
-        _check_splits(subjects, splits or [])
+    if groups is not None and not str(roles.groups).startswith(_ONLY):
+        if_meant = f"give --groups '{_ONLY}{table.names[taken['groups']]}'"
+        subject_suspects(survey, cleared).refuse_parted(groups, if_meant)
+    if roles.groups is None and (subjects := subject_suspects(survey, cleared).choose(y)):
         groups, taken["groups"] = subjects.labels, select.exact[subjects.column]
         left_out.pop(subjects.column, None)
-        notes.append(
-            f"'{subjects.column}' names {len(np.unique(groups)):,} subjects that repeat, so the rows of each stay in "
-            "one fold. --groups none splits them."
-        )
+        notes.append(f"{subjects.finding}, so the rows of each stay in one fold. --groups none splits them.")
+    if groups is not None:
+        _check_splits(groups, table.names[taken["groups"]], splits or [])
 
     labelled = {}
     for j in text_columns:
@@ -170,6 +171,8 @@ def _single_roles(select: Selector, roles: Roles) -> dict[str, int]:
     given = {role: getattr(roles, role) for role in _SINGLE_ROLES}
     if roles.groups is not None and roles.groups.strip().lower() == "none":
         given["groups"] = None
+    elif roles.groups is not None:
+        given["groups"] = roles.groups.removeprefix(_ONLY)
     if roles.test_set is not None:
         if roles.fold_column is not None:
             raise InputError("--test-set and --fold-column both fix the outer folds; give one of them.")
@@ -196,11 +199,11 @@ def _merge_notes(name: str, merged: dict[str, str]) -> list[str]:
     return [f"In '{name}', read {name_list(pairs, 5)}; --categorical keeps labels as typed."] if merged else []
 
 
-def _check_splits(subjects: Subjects, splits: list[Split]) -> None:
+def _check_splits(groups: np.ndarray, column: str, splits: list[Split]) -> None:
     for train, test in splits:
-        if len(shared := np.intersect1d(subjects.labels[train], subjects.labels[test])):
+        if len(shared := np.intersect1d(groups[train], groups[test])):
             raise InputError(
-                f"The fixed split has subject {spell(shared[0])} of '{subjects.column}' on both sides, which makes "
+                f"The fixed split has subject {spell(shared[0])} of '{column}' on both sides, which makes "
                 "the scores too good for new subjects. To predict new rows of known subjects, give --groups none."
             )
 

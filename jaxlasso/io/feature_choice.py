@@ -13,7 +13,7 @@ from jaxlasso.io.options import Roles
 from jaxlasso.io.selectors import Selector, name_list
 from jaxlasso.io.table import Table
 from jaxlasso.selection.identifiers import Column, Finding, Kind, find_identifiers, may_tell
-from jaxlasso.selection.subjects import Subjects, Wording, choose_subjects, evenly
+from jaxlasso.selection.subjects import Suspects, Wording, evenly
 
 REASONS = {
     "row number": "row number; --keep uses it",
@@ -93,7 +93,7 @@ def choose_features(
         if j in dropped or j not in wanted:
             reason = "--drop" if j in dropped else "not in --features"
         elif j not in asked:
-            reason = None if plain[j] else survey.why_no_measurement(j) or _LEFT_OUT_AS.get(kind)
+            reason = (None if plain[j] else survey.why_no_measurement(j)) or _LEFT_OUT_AS.get(kind)
             reason = reason or ("no name" if table.unnamed[j] else "copy of the target" if copies[j] else None)
             if not reason and kind is Kind.MAYBE_IDENTIFIER:
                 raise InputError(
@@ -111,8 +111,8 @@ def choose_features(
     return columns, left_out
 
 
-def find_subjects(survey: Survey, cleared: Collection[int], y: NDArray[np.generic]) -> Subjects | None:
-    """The subjects, also in a dropped column: their rows are alike whether or not the model sees it.
+def subject_suspects(survey: Survey, cleared: Collection[int]) -> Suspects:
+    """Where the subjects may be, even in a dropped column: their rows are alike whether or not the model sees it.
 
     The `cleared` columns have another use, so only a name such as patient_id makes them subjects.
     """
@@ -121,6 +121,4 @@ def find_subjects(survey: Survey, cleared: Collection[int], y: NDArray[np.generi
     settled |= {table.names[j] for j in survey.labelled if survey.why_no_measurement(j)}
     sample = evenly(np.array(survey.numeric, int))
     wording = Wording("--groups '{}'", "--groups none", table.rows)
-    return choose_subjects(
-        survey.found, settled, [table.names[j] for j in sample], table.numbers[:, sample], y, wording
-    )
+    return Suspects(survey.found, settled, [table.names[j] for j in sample], table.numbers[:, sample], wording)

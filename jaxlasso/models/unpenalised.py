@@ -22,6 +22,7 @@ from jaxlasso.models.weights import check_frequencies
 
 PRIOR_SD = 2.5  # of the log-odds or log rate, per level or per sd: the scale of Gelman et al. (2008)
 _SPANNED = 3e-6  # of a column's length. The solvers cannot tell a shorter remainder from none (`inverse.JITTER`)
+_NEARLY_SPANNED = 0.01  # of its length: the standard error of its coefficient is then 100 times what it would be alone
 _ENOUGH_ROWS = 512  # of a tall table, to show at little cost that nothing is wrong with its columns
 _NAMES_SHOWN = 8
 
@@ -132,9 +133,12 @@ class Unpenalised:
             ridge[j] = (_unit(sample.x[:, j], weight) / PRIOR_SD) ** 2 / weight.sum()
         if sample.separation is not None:  # their variances add up to the prior's
             ridge *= sample.separation.coefficients_per_effect
-        return Treatment(held, ridge, rebased, list(self._notes(spanned, named, jointly)))
+        loose = _nearly_spanned(sample, np.flatnonzero(usable & ~held & self.unbounded & (ridge == 0)))
+        return Treatment(held, ridge, rebased, list(self._notes(spanned, loose, named, jointly)))
 
-    def _notes(self, spanned: np.ndarray, alone: np.ndarray, jointly: list[np.ndarray]) -> Iterator[str]:
+    def _notes(
+        self, spanned: np.ndarray, loose: np.ndarray, alone: np.ndarray, jointly: list[np.ndarray]
+    ) -> Iterator[str]:
         if spanned.any():
             yield (
                 f"Collinear with the other unpenalised terms, and so given a coefficient of 0: "
@@ -144,6 +148,11 @@ class Unpenalised:
             return
         what = how.what
         cure = f"a weak ridge term, as from a normal prior with sd {PRIOR_SD} on the {how.scale} per level or per sd"
+        if loose.size:
+            yield (
+                f"These unpenalised terms are nearly collinear: {self._names(loose)}. Their coefficients may be huge "
+                "and cancel, so none means anything alone. Leave one out, or penalise them."
+            )
         for j in np.flatnonzero(alone):
             yield (
                 f"The unpenalised {'level' if self._is_level[j] else 'column'} {self._names(np.array([j]))} "
@@ -176,6 +185,18 @@ def _spanned(sample: Sample, order: np.ndarray) -> np.ndarray:
         if unbounded[j] and not spanned[j]:
             rest[k + 1 :] -= np.outer(rest[k + 1 :] @ rest[k], rest[k] / length**2)
     return spanned
+
+
+def _nearly_spanned(sample: Sample, columns: np.ndarray) -> np.ndarray:
+    """Those of these independent columns that the others all but span, by their variance inflation factors."""
+    if len(columns) < 2:
+        return columns[:0]
+    x = sample.x[:, columns]
+    x = x - sample.intercept * x.mean(axis=0)
+    x /= np.linalg.norm(x, axis=0)
+    values, vectors = np.linalg.eigh(x.T @ x)
+    inflation = vectors**2 @ (1 / np.maximum(values, np.finfo(float).eps))  # the diagonal of the inverse
+    return np.asarray(columns[inflation > _NEARLY_SPANNED**-2])
 
 
 def _unit(x: np.ndarray, weight: np.ndarray) -> float:

@@ -14,17 +14,18 @@ from jaxlasso.core.data import Columns
 from jaxlasso.core.errors import InputError, JaxlassoWarning
 from jaxlasso.engine import memory
 from jaxlasso.selection.frame_columns import (
-    KEEP,
     as_frame,
     has_number_dtype,
+    how_to_keep,
     interpret,
     is_declared,
     keeps_all,
     kept_columns,
     numbers_in,
     read_series,
+    verdict,
 )
-from jaxlasso.selection.identifiers import FEW_LEVELS, LEFT_OUT, Column, Kind, find_identifiers
+from jaxlasso.selection.identifiers import FEW_LEVELS, LEFT_OUT, Column, Kind, find_identifiers, names_a_count
 from jaxlasso.selection.labels import MISSING_LEVEL, match_levels
 
 if TYPE_CHECKING:
@@ -43,7 +44,8 @@ def encode(
     constant column there. A label that `known` lacks gets each level's share of the training rows. An identifier is
     a column with no levels: it adds nothing to the matrix, and new rows need not have it.
 
-    lenient: for another library's estimator, which reads X itself. Any column passes, as codes.
+    lenient: for another library's estimator, which reads X itself. Any column passes, as codes, and identifiers
+        are left out in silence, so that they cannot hide copies of a row.
     """
     if (frame := as_frame(X)) is not None:
         matrix, columns = _encode_frame(frame, lenient) if known is None else _encode_new_rows(frame, known, lenient)
@@ -152,12 +154,13 @@ def _encode_frame(frame: pd.DataFrame, lenient: bool) -> tuple[np.ndarray, Colum
             if not lenient:
                 raise
             read[j] = Column.of(names[j], _codes(series))
+    left_out = _identifiers(frame, names, numeric, numbers, undeclared)
     if lenient:
         # The matrix serves only to find equal rows, so free text need not cost a column for each label.
         read |= {j: Column.of(c.name, c.codes.astype(float)) for j, c in read.items() if len(c.distinct) > FEW_LEVELS}
-        left_out = []
+        if len(left_out) == len(names):  # free text may be all that the estimator reads
+            left_out = []
     else:
-        left_out = _identifiers(frame, names, numeric, numbers, undeclared)
         _report(left_out, respelt, len(names))
 
     levels: dict[str, list[str]] = {name: [] for name in left_out}
@@ -183,6 +186,8 @@ def _identifiers(
 ) -> list[str]:
     if frame.empty or keeps_all(frame):
         return []
+    if (judged := verdict.get()) is not None:  # a ColumnTransformer puts its own name before a column's
+        return [name for name in names if name in judged or name.rpartition("__")[2] in judged]
     if frame.columns.dtype.kind in "iuf":  # numbered columns are an array's, which has no identifiers
         numeric, numbers = np.zeros_like(numeric), numbers[:, :0]
     own = names if numeric.all() else [names[j] for j in np.flatnonzero(numeric)]
@@ -192,8 +197,10 @@ def _identifiers(
         if kind is Kind.MAYBE_IDENTIFIER and name not in kept:
             raise InputError(
                 f"Column {name!r} holds whole numbers that never repeat, so it may be an identifier, which can leak "
-                f"the target. Drop it or, if it is a measurement, set X.attrs[{KEEP!r}] = [{name!r}]."
+                f"the target. Drop it or, if it is a measurement, {how_to_keep(name)}."
             )
+        if kind is Kind.ROW_NUMBER and not names_a_count(name):  # a frame has an index for its row numbers
+            kept.add(name)
     return sorted((name for name, kind in kinds.items() if kind in LEFT_OUT and name not in kept), key=names.index)
 
 
@@ -201,7 +208,7 @@ def _report(left_out: list[str], respelt: list[str], width: int) -> None:
     if left_out:
         message = (
             f"Left out {_listed(left_out)}: a column that names or counts the rows is an identifier, not a feature. "
-            f"To use one, set X.attrs[{KEEP!r}] = [{left_out[0]!r}]."
+            f"To use one, {how_to_keep(left_out[0])}."
         )
         if len(left_out) == width:
             raise InputError(f"X has no features. {message}")

@@ -25,7 +25,7 @@ from jaxlasso.core.metrics import Metric
 from jaxlasso.engine import memory
 from jaxlasso.engine.progress import track
 from jaxlasso.selection.features import identifier_columns
-from jaxlasso.selection.frame_columns import as_frame
+from jaxlasso.selection.frame_columns import as_frame, how_to_keep, verdict
 from jaxlasso.selection.inner_folds import inner_folds
 
 _LEAST_PROBABILITY = 1e-15
@@ -124,29 +124,40 @@ def fit_arguments(
 
 @contextmanager
 def fitting(estimator: BaseEstimator, data: Data, response: int, rows: np.ndarray) -> Iterator[None]:
-    """While this lasts, the estimator's own folds of `rows` do not leak, and it takes arguments by their names."""
+    """While this lasts, the estimator's own folds of `rows` do not leak, and it takes arguments by their names.
+
+    Our models within it do not judge the columns a second time.
+    """
     folds, given = inner_folds(estimator, data, response, rows), estimator.get_params(deep=True)
     estimator.set_params(**folds)
-    with config_context(enable_metadata_routing=False):
-        yield
+    before = verdict.set(_identifiers(data))
+    try:
+        with config_context(enable_metadata_routing=False):
+            yield
+    finally:
+        verdict.reset(before)
     estimator.set_params(**{name: given[name] for name in folds})
+
+
+def _identifiers(data: Data) -> list[str]:
+    if "identifiers" not in data.cache:
+        data.cache["identifiers"] = identifier_columns(data.source)
+    return list(data.cache["identifiers"])
 
 
 def refuse_identifiers(output: Callable[[object], object], data: Data, rows: np.ndarray) -> None:
     """Our models leave out numbers that name rows or subjects. Another's `output` must not depend on them either."""
-    if "identifiers" not in data.cache:
-        frame = as_frame(data.source)
-        named = [] if frame is None else frame.columns[frame.columns.astype(str).isin(identifier_columns(frame))]
-        data.cache["identifiers"] = [name for name in named if frame is not None and frame[name].dtype.kind in "iuf"]
-    for name in data.cache["identifiers"]:
-        given = as_frame(data.source_rows(rows))
-        assert given is not None
+    if not (identifiers := _identifiers(data)) or (given := as_frame(data.source_rows(rows))) is None:
+        return
+    for name in given.columns[given.columns.astype(str).isin(identifiers)]:
+        if given[name].dtype.kind not in "iuf":
+            continue
         moved = given.copy()
         moved[name] = np.roll(moved[name].to_numpy(), len(rows) // 2)
         if not np.allclose(np.asarray(output(given), float), np.asarray(output(moved), float), 1e-9, 0, True):
             raise InputError(
                 f"Column {name!r} is an identifier, not a feature, and the estimator's predictions depend on it. "
-                f'Leave it out of X, or keep it with X.attrs["keep"] = [{name!r}].'
+                f"Leave it out of X or, to use it, {how_to_keep(name)}."
             )
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Container, Sequence
 from contextlib import suppress
+from contextvars import ContextVar
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -17,6 +18,9 @@ if TYPE_CHECKING:
     import pandas as pd
 
 KEEP = "keep"  # the key of `DataFrame.attrs` that lists columns to use although they look like identifiers
+# While a verb fits another library's estimator: the identifiers of the verb's X. Our models inside that estimator
+# leave out these and judge nothing again, since they see only some rows, and the steps before them lose `attrs`.
+verdict: ContextVar[list[str] | None] = ContextVar("verdict", default=None)
 
 
 def as_frame(X: object) -> pd.DataFrame | None:
@@ -35,6 +39,10 @@ def keeps_all(frame: pd.DataFrame) -> bool:
 def kept_columns(frame: pd.DataFrame) -> set[str]:
     kept = frame.attrs.get(KEEP) or ()
     return {kept} if isinstance(kept, str) else set(map(str, kept))
+
+
+def how_to_keep(name: str) -> str:
+    return f"set X.attrs[{KEEP!r}] = [{name!r}] (for Polars or Arrow, after X = X.to_pandas())"
 
 
 def has_number_dtype(frame: pd.DataFrame, names: Sequence[str]) -> np.ndarray:

@@ -25,18 +25,25 @@ _WIDEST_SPAN = 1.5  # of a row number, per row: up to a third of the rows may ha
 _MOST_COUNTERS = 3  # more columns that count the rows are ranks, or a design
 _MOST_WHOLE = 100  # a table of clinical records seldom has more columns of whole numbers
 _MANY_TIES = 10  # where a measurement would tie this often, it has no tie with probability e^-10
+_FEW_WORDS = 4  # under a name such as `donor`, so few words are kinds of donor rather than their names
+_IN_RUNS = 0.75  # of the repeats lie just below their like. Of random draws from three labels, a third do
+_TIES_BY_CHANCE = 3  # times those of a uniform spread: a bell-shaped or skewed measurement ties more often
 
 _PEOPLE = ("patient", "subject", "subj", "participant", "person", "individual", "donor", "volunteer", "respondent")
 _SUBJECTS = (*_PEOPLE, "proband", "animal", "mouse", "rat")
 # Alone, these are as often a flag or a measurement: pt is also the prothrombin time.
 _SUBJECTS_BEFORE_ID = ("pt", "pat", "sub", "usubj", "case", "child", "student", "user", "customer", "client")
-_SAMPLES = ("sample", "specimen", "barcode", "accession", "pid", "sid", "eid", "iid", "rid", "uid", "uuid", "mrn")
+_INITIALS = ("pid", "sid", "eid", "iid", "rid", "uid")  # or a measurement: SID is also the strong ion difference
+_SAMPLES = ("sample", "specimen", "barcode", "accession", "uuid", "mrn", *_INITIALS)
 _COUNTERS = ("row", "rowid", "rowname", "rownames", "index", "idx", "obs", "observation", "record", "serial", "case")
 _NUMBERINGS = ("no", "nr", "num", "number", "code", "key")
 _QUANTITIES = ("age", "year", "month", "week", "day", "hour", "minute", "time", "dose", "concentration", "temperature")
-_DESIGN = ("batch", "plate", "run", "lane", "site", "centre", "center", "visit", "grade", "stage", "genotype", "date")
+_CLASSIFICATIONS = ("grade", "stage", "genotype", "icd", "diagnosis")
+_DESIGN = ("batch", "plate", "run", "lane", "site", "centre", "center", "visit", "date", *_CLASSIFICATIONS)
 _ENDINGS = ("id", "identifier", "name", *_SUBJECTS, *_SAMPLES, *_COUNTERS, *_NUMBERINGS)
 _ID = f"(id|identifier|name|{'|'.join(_NUMBERINGS)})"
+# What R, pandas and Arrow call row numbers that had no name.
+_MADE_UP = re.compile(r"X(\.\d+)?|V1|(\.\.\.\d+)?|level_\d+|__index_level_\d+__")
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+|\d+")  # PatientID is two words, and BID is one
 
 
@@ -113,6 +120,16 @@ class Column(NamedTuple):
         return len(self.distinct) < self.filled
 
     @property
+    def counts(self) -> np.ndarray:
+        return np.bincount(self.codes[self.codes >= 0], minlength=len(self.distinct))
+
+    @property
+    def is_arranged(self) -> bool:
+        """Whether the values repeat by design, and not as random draws do: equally often, or in runs of rows."""
+        in_runs = np.count_nonzero(np.diff(self.codes[self.codes >= 0]) == 0)
+        return self.repeats and bool(np.ptp(self.counts) == 0 or in_runs >= _IN_RUNS * (self.counts - 1).sum())
+
+    @property
     def is_serial(self) -> bool:
         """Whether the labels differ only in their digits, as P01, P02, ... do."""
         stems = {re.sub(r"\d+", "0", label) for label in self.distinct} if self.is_text else set()
@@ -125,7 +142,7 @@ class Finding(NamedTuple):
 
 
 def naming(name: str) -> Naming:
-    if re.fullmatch(r"x\d*|t", name):  # but not X, which is R's name for a column of row numbers
+    if re.fullmatch(r"x\d*|t|(?i:(.*[ _.])?copy.?number)", name):  # but not X, which is R's name for row numbers
         return Naming.QUANTITY
     words = " ".join(_WORD.findall(name)).lower()
     return next((found for found, pattern in _NAMINGS.items() if pattern.fullmatch(words)), Naming.OTHER)
@@ -139,6 +156,15 @@ def may_tell(name: str) -> bool:
 def names_rows(name: str) -> bool:
     """Whether the name is an identifier's."""
     return may_tell(name) and naming(name) in _OF_ROWS
+
+
+def names_a_count(name: str) -> bool:
+    """Whether a column that counts the rows is called so, unlike `cycle`, which may be a quantity."""
+    return naming(name) in (*_OF_ROWS, Naming.NUMBERING, Naming.NAMELESS) or bool(_MADE_UP.fullmatch(name))
+
+
+def may_be_initials(name: str) -> bool:
+    return name.lower() in _INITIALS
 
 
 def holds_numbers(name: str, numbers: np.ndarray, words: Collection[str]) -> bool:
@@ -207,9 +233,13 @@ def _seldom_repeats(column: Column) -> bool:
 
 def _kind(column: Column, leads: bool) -> Kind:
     seldom = _seldom_repeats(column)
-    if len(column.distinct) < 2 or not (column.is_text or is_whole(column)) or not (seldom or may_tell(column.name)):
+    if len(column.distinct) < 2 or not (seldom or may_tell(column.name)):
         return Kind.FEATURE
     says = naming(column.name)
+    if not (column.is_text or is_whole(column)):
+        return _fractions(column, says)
+    if column.repeats and not seldom and may_be_initials(column.name) and _repeats_as_measured(column):
+        return Kind.FEATURE
     if column.repeats and says in _OF_SUBJECTS:
         return _repeating_subject(column, says)
     if column.repeats and says is Naming.OTHER_ID and len(column.distinct) > FEW_LEVELS:
@@ -223,6 +253,23 @@ def _kind(column: Column, leads: bool) -> Kind:
     return _distinct_numbers(column, says, leads)
 
 
+def _fractions(column: Column, says: Naming) -> Kind:
+    """Subjects may be numbered within sites, as 1.001. But a bare ID is also an inner diameter."""
+    if says is Naming.SUBJECT_ID and column.name.lower() != "id":
+        return Kind.SUBJECT if column.repeats else Kind.IDENTIFIER
+    is_subject = says in _OF_SUBJECTS and len(column.distinct) > FEW_LEVELS and column.is_arranged
+    return Kind.SUBJECT if is_subject else Kind.FEATURE
+
+
+def _repeats_as_measured(column: Column) -> bool:
+    """Whether whole numbers tie about as often as measurements over their span would, and in no pattern."""
+    if column.is_text or column.is_arranged:
+        return False
+    span, counts = column.distinct[-1] - column.distinct[0] + 1, column.counts
+    is_numbering = column.distinct[0] in (0, 1) and span == len(counts) > FEW_LEVELS
+    return not is_numbering and bool(counts @ (counts - 1) <= _TIES_BY_CHANCE * column.filled**2 / span)
+
+
 def _repeating_subject(column: Column, says: Naming) -> Kind:
     """With few values, `patient` may be a flag, `animal` a species and `sample` a tissue."""
     count = len(column.distinct)
@@ -234,7 +281,8 @@ def _repeating_subject(column: Column, says: Naming) -> Kind:
         return Kind.SUBJECT if says is Naming.SUBJECT or count > FEW_LEVELS else Kind.MAYBE_SUBJECT
     if count > max(FEW_LEVELS, len(column.codes) / FEW_LEVELS):
         return Kind.SUBJECT
-    return Kind.MAYBE_SUBJECT if says is Naming.SUBJECT or count > FEW_LEVELS else Kind.FEATURE
+    may_be_names = says is Naming.SUBJECT and count > _FEW_WORDS and column.is_arranged
+    return Kind.MAYBE_SUBJECT if may_be_names or count > FEW_LEVELS else Kind.FEATURE
 
 
 def _distinct_numbers(column: Column, says: Naming, leads: bool) -> Kind:
@@ -246,10 +294,14 @@ def _distinct_numbers(column: Column, says: Naming, leads: bool) -> Kind:
     if counts_rows and says is not Naming.QUANTITY and (is_long or says in (Naming.NUMBERING, Naming.NAMELESS)):
         return Kind.ROW_NUMBER
     # The birthday problem: so many measurements over this span would tie about count² / (2 span) times.
-    looks_assigned = says is Naming.OTHER and not column.repeats and count**2 / (2 * span) >= _MANY_TIES
-    if is_long and (says is Naming.NUMBERING or (leads and (says is Naming.NAMELESS or looks_assigned))):
-        return Kind.MAYBE_IDENTIFIER
-    return Kind.FEATURE
+    looks_assigned = not column.repeats and count**2 / (2 * span) >= _MANY_TIES
+    if says is Naming.NUMBERING:
+        # Numbers that are handed out have one width, and counts seldom do. NO is also nitric oxide.
+        has_one_width = len(f"{column.distinct[0]:.0f}") == len(f"{column.distinct[-1]:.0f}") and column.name != "NO"
+        is_doubtful = looks_assigned or _is_ordered(column) or (has_one_width and not column.repeats)
+    else:
+        is_doubtful = leads and (says is Naming.NAMELESS or (says is Naming.OTHER and looks_assigned))
+    return Kind.MAYBE_IDENTIFIER if is_long and is_doubtful else Kind.FEATURE
 
 
 def _is_ordered(column: Column) -> bool:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,8 +15,16 @@ from jaxlasso.core.losses.base import Loss
 from jaxlasso.engine.devices import resolve
 from jaxlasso.selection.alignment import aligned
 from jaxlasso.selection.features import LARGEST, check_values, encode
+from jaxlasso.selection.frame_columns import as_frame
+from jaxlasso.selection.groups import named_groups, refuse_parted_subjects, subject_groups
 from jaxlasso.selection.protocol import Model, reads_source
-from jaxlasso.selection.subjects import subject_groups
+from jaxlasso.selection.subjects import Subjects
+
+
+class Groups(NamedTuple):
+    labels: np.ndarray | None = None
+    column: str | None = None
+    subjects: Subjects | None = None  # if they were found, and not given
 
 
 def as_model(model: Any, grid: object = None) -> Model:
@@ -24,16 +33,15 @@ def as_model(model: Any, grid: object = None) -> Model:
         raise InputError(f"model must be an estimator such as jaxlasso.Lasso(), not {model!r}.")
     if hasattr(model, "make_grid"):
         return model  # type: ignore[no-any-return]
-    from sklearn.pipeline import Pipeline
-
     from jaxlasso.selection.foreign import Foreign
-    from jaxlasso.selection.piped import Piped
+    from jaxlasso.selection.piped import Piped, last_step
 
     if not hasattr(model, "predict"):
         raise InputError(f"model must be able to predict, and {type(model).__name__} has no predict.")
-    if type(model) is not Pipeline or not hasattr(model[-1], "make_grid"):
+    path, last = last_step(model)
+    if not hasattr(last, "make_grid"):
         return Foreign(model)
-    is_replaced = isinstance(grid, Mapping) and model.steps[-1][0] in grid
+    is_replaced = isinstance(grid, Mapping) and any(path.startswith(f"{name}__") for name in grid)
     return Foreign(model) if is_replaced else Piped(model)
 
 
@@ -41,16 +49,30 @@ def check_folded(
     model: Model, X: object, y: object, groups: object, sample_weight: object, offset: object, device: str
 ) -> tuple[Data, np.ndarray]:
     """The table and its weights, for a verb that makes folds. A subject column is the groups, unless they are given."""
-    subjects = subject_groups(X, aligned(y, X, "y")) if groups is None else None
-    if isinstance(groups, str) and groups == "none":
-        groups = None
-    data = check_data(model, X, y, offset, device, groups if subjects is None else subjects.labels)
-    if subjects is not None:
+    found = choose_groups(X, y, groups)
+    data = replace(check_data(model, X, y, offset, device, found.labels), grouped_by=found.column)
+    if found.subjects is not None:
         data.note(
-            f"{subjects.column!r} names {len(np.unique(subjects.labels))} subjects that repeat, so each one's rows "
-            'were kept on one side of every split. Pass groups="none" if the rows are independent.'
+            f"{found.subjects.finding}, so each one's rows were kept on one side of every split. "
+            'Pass groups="none" if the rows are independent.'
         )
     return data, check_weight(aligned(sample_weight, X, "sample_weight"), len(data.X))
+
+
+def choose_groups(X: object, y: object, groups: object) -> Groups:
+    """From labels, a column's name, "none", or None for a data frame's subjects."""
+    if groups is None:
+        subjects = subject_groups(X, aligned(y, X, "y"))
+        return Groups() if subjects is None else Groups(subjects.labels, subjects.column, subjects)
+    if isinstance(groups, str):
+        if groups == "none":
+            return Groups()
+        groups = named_groups(X, groups)
+    given = aligned(groups, X, "groups")
+    if (frame := as_frame(X)) is not None and (labels := check_groups(given, len(frame))) is not None:
+        refuse_parted_subjects(frame, labels)
+    name = getattr(groups, "name", None)
+    return Groups(np.asarray(given), name if isinstance(name, str) and name else None)
 
 
 def check_data(model: Model, X: Any, y: Any, offset: Any = None, device: str = "auto", groups: Any = None) -> Data:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -14,8 +15,8 @@ from jaxlasso.selection import notes
 from jaxlasso.selection.criteria import Criterion, Rule, check_rule
 from jaxlasso.selection.inputs import as_model, check_axes, check_folded
 from jaxlasso.selection.nested_result import NestedResult
-from jaxlasso.selection.plans import Plan, Planner, in_time_order
-from jaxlasso.selection.protocol import Model
+from jaxlasso.selection.plans import Plan, Planner, in_time_order, is_stratified, with_last_folds
+from jaxlasso.selection.protocol import Model, reads_source
 from jaxlasso.selection.responses import per_response
 from jaxlasso.selection.search import Search, search
 from jaxlasso.selection.splits import check_seed, reusable
@@ -54,10 +55,13 @@ def nested_cv(
     data, weight = check_folded(model, X, y, groups, sample_weight, offset, device)
     refuse_target_copy(data)
     metric = Metric.named(data.loss, scoring)
-    plans = Planner(data, weight, seed, metric.name).nested(*nested_schemes(outer, inner, rule), final)
+    outer, inner = nested_schemes(outer, inner, rule)
+    plans = Planner(data, weight, seed, metric.name).nested(outer, inner, final)
+    if isinstance(inner, Integral) and not axes and reads_source(model) and not model.batched:  # it has no grid
+        plans = [with_last_folds(plan) for plan in plans]
     results = run_nested(model, data, weight, plans, axes, rule, final, metric)
     for result in results:
-        result.seed = seed
+        result.seed, result.stratified = seed, is_stratified(outer, data)
     return per_response(results, y)
 
 

@@ -34,6 +34,7 @@ class NestedResult(display.Printable):
     """
 
     seed: int | None = None
+    stratified = True  # False where the outer folds were given
 
     def __init__(
         self,
@@ -167,7 +168,15 @@ class NestedResult(display.Printable):
         weak = "The pooled R² is negative: the model beats the training mean, but loses to the tested rows' own mean."
         verdict = [weak] * (self.pooled.get("r2", 0) < 0) if self.beats_mean else [lost]
         choices = notes.describe_choices(self._found, self._tasks[tuned], self._best[tuned], self._refits)
-        return verdict + choices + notes.of_fits(self.final_model, self.fold_models)
+        return verdict + self._lean() + choices + notes.of_fits(self.final_model, self.fold_models)
+
+    def _lean(self) -> list[str]:
+        """A test set, or folds that run forward in time, may truly hold other classes than their training rows."""
+        data, rows = self._found.data, self.out_of_fold.rows
+        is_cross_validation = len(self.splits) > 1 and data.time_gap is None
+        if self.classes is None or self.stratified or not is_cross_validation or data.offset is not None:
+            return []
+        return notes.of_baseline(self.baseline["accuracy"], self.y[rows], self.sample_weight[rows])
 
     def _tuning(self, i: int) -> Tuning:
         return Tuning(self._found, self._tasks[i], int(self._best[i]), self._refits[i], self._rule, self._metric)

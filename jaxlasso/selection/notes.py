@@ -14,6 +14,7 @@ from jaxlasso.selection.protocol import Model
 from jaxlasso.selection.search import Refit, Search
 
 _ADVICE = "A larger max_iter may help."
+_CLEARLY_SHORT = 0.05  # of accuracy: two rows in a table of forty
 
 
 def check_outcome(found: Search, best: np.ndarray, refits: list[Refit]) -> None:
@@ -37,7 +38,19 @@ def of_fits(final: object, folds: list[object]) -> list[str]:
 
 
 def _own_notes(model: object) -> list[str]:
-    return list(getattr(model.steps[-1][1] if hasattr(model, "steps") else model, "notes_", []))
+    return _own_notes(model.steps[-1][1]) if hasattr(model, "steps") else list(getattr(model, "notes_", []))
+
+
+def of_baseline(accuracy: float, y: np.ndarray, weight: np.ndarray) -> list[str]:
+    """Under given folds, whose tested rows have these classes and weights, where the baseline has this accuracy."""
+    share = np.bincount(y.astype(int), weight).max() / weight.sum()
+    if accuracy >= share - _CLEARLY_SHORT:
+        return []
+    return [
+        f"Compare the accuracy with {share:.2f}, the share of the commonest class, and not with the baseline's "
+        f"{accuracy:.2f}. The given folds do not keep the classes in proportion, so each training set leans away from "
+        "the classes that it is tested on. A number of folds avoids that."
+    ]
 
 
 def describe_choices(found: Search, tasks: np.ndarray, best: np.ndarray, refits: list[Refit]) -> list[str]:

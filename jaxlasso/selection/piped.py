@@ -24,6 +24,32 @@ from jaxlasso.selection.protocol import Model
 from jaxlasso.selection.solving import solve
 
 
+def last_step(model: BaseEstimator) -> tuple[str, BaseEstimator]:
+    """The estimator that ends a pipeline, or a pipeline within it, after the prefix of its parameters."""
+    if type(model) is not Pipeline:
+        return "", model
+    prefix, last = last_step(model[-1])
+    return f"{model.steps[-1][0]}__{prefix}", last
+
+
+def _leading(pipeline: Pipeline) -> list[tuple[str, BaseEstimator]]:
+    """All steps before `last_step`, nested and named as they were."""
+    *steps, (name, last) = pipeline.steps
+    if type(last) is Pipeline and (inner := _leading(last)):
+        steps.append((name, Pipeline(inner, memory=last.memory)))
+    return steps
+
+
+def _rejoined(pipeline: Pipeline, leading: Pipeline | None, last: BaseEstimator) -> Pipeline:
+    """`pipeline` with the fitted forms of its leading steps and of its last."""
+    fitted = {} if leading is None else dict(leading.steps)
+    *steps, (name, own) = pipeline.steps
+    whole = copy.copy(pipeline)
+    whole.steps = [(step, fitted[step]) for step, _ in steps]
+    whole.steps.append((name, _rejoined(own, fitted.get(name), last) if type(own) is Pipeline else last))
+    return whole
+
+
 class _Prepared(NamedTuple):
     """The leading steps, fitted on one lane's training rows, and the lane as the last step sees it."""
 
@@ -41,12 +67,12 @@ class Piped:
 
     @property
     def _last(self) -> Model:
-        last: Model = self.estimator[-1]
+        last: Model = last_step(self.estimator)[1]
         return last
 
     @property
     def _prefix(self) -> str:
-        return f"{self.estimator.steps[-1][0]}__"
+        return last_step(self.estimator)[0]
 
     @property
     def has_classes(self) -> bool:
@@ -112,9 +138,7 @@ class Piped:
     def fitted(self, data: Data, params: Params, state: dict[str, Any]) -> Pipeline:
         own: _Fitted = state["pipeline"]
         last = self._last.fitted(own.data, self._own(params), state["last"])
-        pipeline = copy.copy(self.estimator)
-        pipeline.steps = [*own.steps.steps[: len(self.estimator) - 1], (self.estimator.steps[-1][0], last)]
-        return pipeline
+        return _rejoined(self.estimator, own.steps, last)
 
     def _own(self, by_name: Any) -> dict[str, Any]:
         """The entries for the last step, under its own names."""
@@ -122,7 +146,7 @@ class Piped:
 
     @expecting_new_labels()
     def _prepare(self, data: Data, lanes: Lanes, lane: int) -> _Prepared:
-        leading = self.estimator.steps[:-1] or [("nothing", "passthrough")]
+        leading = _leading(self.estimator) or [("nothing", "passthrough")]
         steps, response = clone(Pipeline(leading, memory=self.estimator.memory)), int(lanes.response[lane])
         train, weight = weighted_rows(self.estimator, data, lanes.train[lane])
         test = np.arange(0) if lanes.test is None else np.flatnonzero(lanes.test[lane])

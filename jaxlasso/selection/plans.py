@@ -35,8 +35,8 @@ class Planner:
         splits = make_splits(scheme, name, self.data, response, rows, self.data.groups, self.seed)
         if not all_scores and self.scoring not in balance.LABEL_SCORES:
             return splits
-        is_drawn = (isinstance(scheme, Integral) and self.data.time_gap is None) or hasattr(scheme, "split_strata")
-        return balance.balanced(splits, name, is_drawn, self.data, response, self.weight, self.seed)
+        stratified = is_stratified(scheme, self.data)
+        return balance.balanced(splits, name, stratified, self.data, response, self.weight, self.seed)
 
     def task(self, scheme: object, name: str, response: int, rows: np.ndarray) -> Task:
         """With no scheme, the task is only refitted."""
@@ -76,6 +76,21 @@ class Planner:
     def _shares_folds(self) -> bool:
         """Only stratified folds depend on the response."""
         return self.data.classes is None
+
+
+def is_stratified(scheme: object, data: Data) -> bool:
+    """Whether the folds are drawn here, to keep any classes in proportion."""
+    return (isinstance(scheme, Integral) and data.time_gap is None) or hasattr(scheme, "split_strata")
+
+
+def with_last_folds(plan: Plan) -> Plan:
+    """For a model that has nothing to choose, where folds run forward in time: the last inner fold alone.
+
+    The earlier ones would change no prediction, and may be too short for an estimator that makes folds of its own.
+    """
+    if time_gap(plan.splits) is None:
+        return plan
+    return plan._replace(tasks=[task._replace(folds=task.folds[-1:]) for task in plan.tasks])
 
 
 def in_time_order(data: Data, splits: list[Split]) -> Data:

@@ -20,7 +20,7 @@ def least(values: np.ndarray) -> np.ndarray:
 def one_standard_error(mean: np.ndarray, error: np.ndarray, grid: Grid, penalty_axes: dict[str, int]) -> np.ndarray:
     """From the best point, along the penalty axis alone, the simplest point within one standard error of it."""
     best = least(mean)
-    if (np.isfinite(mean) & np.isnan(error)).any():
+    if grid.shape and (np.isfinite(mean) & np.isnan(error)).any():
         raise InputError(
             "The rule 1se needs a standard error, and only one validation fold has a score. Use more folds, or min."
         )

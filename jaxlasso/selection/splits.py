@@ -17,6 +17,7 @@ from jaxlasso.selection.copies import whole_copies, with_copies
 from jaxlasso.selection.stratified import stratified_folds
 
 Split = tuple[np.ndarray, np.ndarray]
+_FEWEST_ROWS = 2  # on either side of a forward fold, where there are enough: one row has no slope and no R²
 
 
 def make_splits(
@@ -49,7 +50,7 @@ def make_splits(
         raise InputError(f"{name} must be a number of folds, a splitter or a list of index pairs, not {scheme!r}.")
     if not given:
         raise InputError(f"{name} gives no splits.")
-    splits = [_checked(pair, f"{name} split {i}", rows, groups) for i, pair in enumerate(given, 1)]
+    splits = [_checked(pair, f"{name} split {i}", rows, groups, data.grouped_by) for i, pair in enumerate(given, 1)]
     return _without_copies(splits, data, rows)
 
 
@@ -97,6 +98,13 @@ def check_seed(seed: object) -> int:
     return check_integer(seed, "seed", 0, 2**32 - 1)
 
 
+def group_name(label: object) -> str:
+    """A label for a message. Whole numbers are held as floats, but were not written so."""
+    if isinstance(label, float | np.floating) and label.is_integer():
+        return str(int(label))
+    return repr(str(label)) if isinstance(label, str) else str(label)
+
+
 def is_ours_or_sklearns(scheme: object) -> bool:
     return type(scheme).__module__.partition(".")[0] in ("sklearn", "jaxlasso")
 
@@ -136,14 +144,19 @@ def _without_empty(splits: list[Split], groups: np.ndarray) -> list[Split]:
 
 
 def _forward_splits(folds: int, name: str, rows: np.ndarray, groups: np.ndarray | None, gap: int) -> list[Split]:
-    """The folds of scikit-learn's `TimeSeriesSplit`, less the training rows whose group is tested."""
-    from sklearn.model_selection import TimeSeriesSplit
-
-    order = np.argsort(rows, kind="stable")
-    try:
-        splits = [(order[train], order[test]) for train, test in TimeSeriesSplit(folds, gap=gap).split(order)]
-    except ValueError as error:
-        raise InputError(f"{name} must run forward in time, as the outer folds do: {error}") from None
+    """Those folds of scikit-learn's `TimeSeriesSplit` that fit, less the training rows whose group is tested."""
+    if folds < 2:
+        raise InputError(f"{name} must be at least 2 folds, not {folds}.")
+    order, n = np.argsort(rows, kind="stable"), len(rows)
+    if n < gap + 2:
+        raise InputError(
+            f"{name} must run forward in time with a gap of {gap}, as the outer folds do. One such fold takes "
+            f"{gap + 2} rows, but a training set has only {n}. Make the first outer training set longer, by fewer "
+            "splits or a smaller test_size."
+        )
+    size = min(max(n // (folds + 1), _FEWEST_ROWS), max(n - gap - _FEWEST_ROWS, 1))
+    starts = [start for start in range(n - folds * size, n, size) if start - gap >= _FEWEST_ROWS] or [n - size]
+    splits = [(order[: start - gap], order[start : start + size]) for start in starts]
     if groups is not None:
         splits = [(train[~np.isin(groups[train], groups[test])], test) for train, test in splits]
     if not any(len(train) for train, _ in splits):
@@ -176,7 +189,7 @@ def _splits_of(fold: np.ndarray) -> list[Split]:
     return [(np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in range(fold.max() + 1)]
 
 
-def _checked(pair: Any, name: str, rows: np.ndarray, groups: np.ndarray | None) -> Split:
+def _checked(pair: Any, name: str, rows: np.ndarray, groups: np.ndarray | None, column: str | None) -> Split:
     try:
         train, test = (np.asarray(side) for side in pair)
     except (TypeError, ValueError):
@@ -195,8 +208,9 @@ def _checked(pair: Any, name: str, rows: np.ndarray, groups: np.ndarray | None) 
     if (shared := test[in_train[test]]).size:
         raise InputError(f"{name} has row {shared[0]} (counting from 0) on both sides, which would leak.")
     if groups is not None and (shared := np.intersect1d(groups[train], groups[test])).size:
+        whose = "" if column is None else f" of '{column}'"
         raise InputError(
-            f"{name} puts group {shared.tolist()[0]!r} on both sides, which would leak. "
+            f"{name} puts group {group_name(shared[0])}{whose} on both sides, which would leak. "
             "Use a number of folds, or a splitter that knows groups. If its rows are independent, set groups to none."
         )
     return train, test

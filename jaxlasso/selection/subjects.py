@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Container, Mapping
-from contextlib import suppress
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from jaxlasso.core.errors import InputError
-from jaxlasso.selection.frame_columns import as_frame, has_number_dtype, interpret, keeps_all, kept_columns, read_series
 from jaxlasso.selection.identifiers import (
     FEW_LEVELS,
     LEFT_OUT,
@@ -17,25 +17,41 @@ from jaxlasso.selection.identifiers import (
     Finding,
     Kind,
     Naming,
-    few_whole,
-    find_identifiers,
     is_whole,
+    may_be_initials,
     may_tell,
+    names_rows,
     naming,
 )
+from jaxlasso.selection.likeness import ALIKE, NEARLY_SAME, fixes_target, lies_within, rows_are_alike
+from jaxlasso.selection.splits import group_name
 
 SAMPLED_COLUMNS = 200  # enough to tell whether two rows are alike; more would cost time on a wide table
-_MOST_TEXT_COLUMNS = 100  # text columns past these are genotypes or answers, and are judged by name alone
 _MOST_ROWS_EACH = 20  # a level with more rows on average is a category, unless its name says otherwise
+_FEW_ROWS_EACH = 4  # on average; with fewer, most levels of a category could teach a model nothing
+_FEWEST_SUBJECTS = 5  # fewer numbered labels are arms or kinds, however alike their rows
+_FEWEST_COLUMNS = 5  # one cause, such as a dose, may well set fewer measurements than this
 _MOST_BLANKS = 0.25  # of the rows; with more, a subject may be named on its first row only
-_ALIKE = 0.5  # the ratio of squared distances at which half of the features' variance lies between subjects
-_STANDARD_ERRORS = 4  # so that chance raises an alarm in about one table in 10,000
-_MOST_ROWS_COMPARED = 2000  # which bounds the cost on a tall table
+_OF_PEOPLE = (Naming.SUBJECT_ID, Naming.SUBJECT)
+_STEM = re.compile(r"(.+)[-_. ][^-_. ]+|(.*\d)[^\W\d_]+\d*")  # of P01_rep2, or of P01b and P01r2
+_DATE = re.compile(r"\d{1,4}[-/.]\d\d?[-/.]\d")
 
 
 class Subjects(NamedTuple):
     column: str
     labels: np.ndarray
+    by_stem: bool = False  # the labels are the first parts of the column's names
+
+    @property
+    def finding(self) -> str:
+        """The start of a sentence that tells the user."""
+        count = len(np.unique(self.labels))
+        if self.by_stem:
+            return (
+                f"The names in '{self.column}' begin with {count:,} stems, such as '{self.labels[0]}', that mark "
+                "subjects whose rows are much alike"
+            )
+        return f"'{self.column}' names {count:,} subjects that repeat"
 
 
 class Wording(NamedTuple):
@@ -49,127 +65,139 @@ class Wording(NamedTuple):
         return f"row {position} (counting from 0)" if self.row_numbers is None else f"row {self.row_numbers[position]}"
 
 
-def subject_groups(X: object, y: object = None) -> Subjects | None:
-    """The subjects of a data frame in which they repeat. It is an error if a column only may hold them.
-
-    `y` is optional evidence: a target with one value for each label gives a subject column away.
-    """
-    frame = as_frame(X)
-    if frame is None or frame.empty or keeps_all(frame):
-        return None
-    names = [str(name) for name in frame.columns.tolist()]
-    is_number = has_number_dtype(frame, names)
-    telling = np.array([may_tell(name) for name in names])
-    head = frame.head().iloc[:, is_number].to_numpy(np.float64, na_value=np.nan)
-    telling[np.flatnonzero(is_number)[few_whole(head)]] = True
-    numeric = np.union1d(evenly(np.flatnonzero(is_number)), np.flatnonzero(is_number & telling))
-    text = np.union1d(np.flatnonzero(~is_number)[:_MOST_TEXT_COLUMNS], np.flatnonzero(~is_number & telling))
-    others = []
-    for j in text:
-        with suppress(InputError):  # `encode` says what is wrong with it, if the model cannot take it
-            others.append(interpret(read_series(frame.iloc[:, j], names[j]))[0])
-    numbers = frame.iloc[:, numeric].to_numpy(np.float64, na_value=np.nan)
-    own = [names[j] for j in numeric]
-    first = names[0] if isinstance(frame.columns[0], str) else ""  # numbered columns are an array's
-    found = find_identifiers(own, numbers, others, first)
-    wording = Wording("groups=X[{!r}]", 'groups="none"')
-    return choose_subjects(found, kept_columns(frame), own, numbers, y, wording)
-
-
 def evenly(positions: np.ndarray) -> np.ndarray:
     """At most about `SAMPLED_COLUMNS` of these."""
     return positions[:: max(1, len(positions) // SAMPLED_COLUMNS)]
 
 
-def choose_subjects(
-    found: Mapping[str, Finding],
-    kept: Container[str],
-    names: list[str],
-    numbers: np.ndarray,
-    y: object,
-    wording: Wording,
-) -> Subjects | None:
-    """The subjects among the columns in `found`. `numbers` are measurements on the rows, with these `names`."""
-    sure = [column for kind, column in found.values() if kind is Kind.SUBJECT]
-    people = [column for column in sure if naming(column.name) in (Naming.SUBJECT_ID, Naming.SUBJECT)]
-    for name, (kind, column) in found.items():
-        if people or kind is Kind.SUBJECT or name in kept:  # a column of patients leaves no doubt
-            continue
-        if why := _doubt(kind, column, found, names, numbers, y):
+@dataclass(frozen=True)
+class Suspects:
+    """The columns of a table that may hold its subjects."""
+
+    found: Mapping[str, Finding]
+    kept: Container[str]  # these have another use, so only a name such as patient_id makes them subjects
+    names: list[str]
+    numbers: np.ndarray  # measurements on the rows, with these `names`
+    wording: Wording
+
+    def choose(self, y: object) -> Subjects | None:
+        """The subjects, if they repeat. It is an error if a column only may hold them.
+
+        `y` is optional evidence: a target with one value for each label gives a subject column away.
+        """
+        sure, wording = self._sure(), self.wording
+        if not any(self._names_people(column) for column in sure):  # a column of patients leaves no doubt
+            self._refuse_doubts(sure, y)
+        if not sure:
+            return None
+        widest, *others = sure
+        for other in others:
+            if not lies_within(other, widest):
+                raise InputError(
+                    f"Both '{widest.name}' and '{other.name}' name subjects that repeat, and they divide the rows "
+                    f"differently. Choose one, as in {wording.groups.format(widest.name)}, or give {wording.none}."
+                )
+        if (blank := widest.codes < 0).any():
+            raise InputError(
+                f"Column '{widest.name}' names subjects that repeat, but {wording.row(int(blank.argmax()))} has none, "
+                f"so its fold is unknown. Fill it in, or give {wording.none} if the rows are independent."
+            )
+        labels = widest.distinct[widest.codes]
+        return Subjects(widest.name, labels.astype(str) if widest.is_text else labels, self._is_stem(widest))
+
+    def refuse_parted(self, groups: np.ndarray, if_meant: str) -> None:
+        """Given groups must keep subjects whole; of two columns of subjects, either will do.
+
+        `if_meant` says how to overrule this, and may have a place for the column's name.
+        """
+        given, sure = Column("", *np.unique(groups, return_inverse=True)), self._sure()
+        if not sure or any(lies_within(column, given) for column in sure):
+            return
+        column = sure[0]
+        pairs = np.unique([column.codes, given.codes], axis=1)[0]
+        parted = column.distinct[np.bincount(pairs[pairs >= 0]).argmax()]
+        by_subject = (
+            "Leave the groups unset" if self._is_stem(column) else f"Give {self.wording.groups.format(column.name)}"
+        )
+        blanks = ", with its blank cells filled in," if (column.codes < 0).any() else ""
+        raise InputError(
+            f"The groups part subject {group_name(parted)} of '{column.name}', so it would lie on both sides of a "
+            f"split, which makes the scores too good for new subjects. {by_subject}{blanks} to keep subjects whole. "
+            f"To predict new rows of known subjects, {if_meant.replace('{}', column.name)}."
+        )
+
+    def _sure(self) -> list[Column]:
+        """The columns that do hold subjects, from the widest subjects to the narrowest."""
+        sure = [column for kind, column in self.found.values() if kind is Kind.SUBJECT]
+        if not (people := [column for column in sure if self._names_people(column)]):
+            sure += [stems for finding in self.found.values() if (stems := self._telling_stems(*finding))]
+        return sorted(people or sure, key=lambda column: len(column.distinct))
+
+    def _names_people(self, column: Column) -> bool:
+        return naming(column.name) in _OF_PEOPLE
+
+    def _is_stem(self, column: Column) -> bool:
+        return column is not self.found[column.name].column
+
+    def _telling_stems(self, kind: Kind, column: Column) -> Column | None:
+        """The first parts of names such as P01_rep2, if rows that share one are much alike."""
+        if kind not in LEFT_OUT or not column.is_text or column.name in self.kept or _DATE.match(column.distinct[0]):
+            return None
+        if not (names_rows(column.name) or column.is_serial):
+            return None
+        labels = [(match[1] or match[2]) if (match := _STEM.fullmatch(label)) else label for label in column.distinct]
+        distinct, position = np.unique(np.array(labels, object), return_inverse=True)
+        stems = Column(column.name, distinct, np.append(position, -1)[column.codes])
+        is_coarser = len(column.codes) / _MOST_ROWS_EACH < len(distinct) < len(column.distinct)
+        return stems if is_coarser and self._are_alike(stems) else None
+
+    def _refuse_doubts(self, sure: list[Column], y: object) -> None:
+        settled = {column.name for column in sure}
+        for name, (kind, column) in self.found.items():
+            if name in settled or name in self.kept or not (why := self._doubt(kind, column, y)):
+                continue
+            option = self.wording.groups.format(name)
+            if_so = f"Fill in its blank cells and give {option}" if (column.codes < 0).any() else f"Give {option}"
             raise InputError(
                 f"Column '{name}' may say which rows come from one subject: {why}. A subject on both sides of a "
-                f"split makes the scores too good. Give {wording.groups.format(name)} if it does, or "
-                f"{wording.none} if the rows are independent."
+                f"split makes the scores too good. {if_so} if it does, or give {self.wording.none} if the rows are "
+                "independent."
             )
-    if not sure:
-        return None
-    widest, *others = sorted(people or sure, key=lambda column: len(column.distinct))
-    for other in others:
-        if not _lies_within(other, widest):
-            raise InputError(
-                f"Both '{widest.name}' and '{other.name}' name subjects that repeat, and they divide the rows "
-                f"differently. Choose one, as in {wording.groups.format(widest.name)}, or give {wording.none}."
-            )
-    if (blank := widest.codes < 0).any():
-        raise InputError(
-            f"Column '{widest.name}' names subjects that repeat, but {wording.row(int(blank.argmax()))} has none, so "
-            f"its fold is unknown. Fill it in, or give {wording.none} if the rows are independent."
-        )
-    labels = widest.distinct[widest.codes]
-    return Subjects(widest.name, labels.astype(str) if widest.is_text else labels)
 
+    def _doubt(self, kind: Kind, column: Column, y: object) -> str | None:
+        """The reason to suspect that a column holds subjects, or None."""
+        count, rows = len(column.distinct), len(column.codes)
+        if kind is Kind.MAYBE_SUBJECT:
+            return f"it has the name of an identifier, and {count:,} values in {rows:,} rows"
+        if not column.repeats:
+            is_sparse = kind is Kind.IDENTIFIER and column.filled < (1 - _MOST_BLANKS) * rows
+            if is_sparse and column.codes[0] >= 0 and self._names_people(column):
+                return f"it is blank in {rows - column.filled:,} rows, which may belong to the subject above them"
+            return None
+        if count <= 2 or not (column.is_text or is_whole(column)):
+            return None
+        alike = f"rows that share one of its {count:,} values are much alike"
+        is_hinted = may_be_initials(column.name) or (may_tell(column.name) and self._names_people(column))
+        if is_hinted and self._compare(column, ALIKE):
+            return alike
+        if count <= rows / _MOST_ROWS_EACH or naming(column.name) in (Naming.QUANTITY, Naming.DESIGN, Naming.DESIGN_ID):
+            return None
+        if count <= FEW_LEVELS:
+            is_numbered = column.is_serial or naming(column.name) is Naming.OTHER_ID
+            return alike if is_numbered and self._are_alike(column) else None
+        if column.is_serial and (column.is_arranged or count > rows / _FEW_ROWS_EACH):
+            return f"it has {count:,} numbered labels, such as '{column.distinct[0]}', in {rows:,} rows"
+        if (column.is_text or is_hinted) and y is not None and fixes_target(column, np.asarray(y)):
+            return f"each of its {count:,} labels has a target of its own"
+        return alike if self._are_alike(column) else None
 
-def _lies_within(fine: Column, coarse: Column) -> bool:
-    named = fine.codes >= 0
-    return np.unique([fine.codes[named], coarse.codes[named]], axis=1).shape[1] == len(fine.distinct)
+    def _are_alike(self, column: Column) -> bool:
+        """Sites or arms may be as few as this column's values. It then takes rows that are nearly the same."""
+        if (count := len(column.distinct)) > FEW_LEVELS:
+            return self._compare(column, ALIKE)
+        return count >= _FEWEST_SUBJECTS and len(self.names) >= _FEWEST_COLUMNS and self._compare(column, NEARLY_SAME)
 
-
-def _doubt(
-    kind: Kind, column: Column, found: Mapping[str, Finding], names: list[str], numbers: np.ndarray, y: object
-) -> str | None:
-    """The reason to suspect that a column holds subjects, or None."""
-    count, rows = len(column.distinct), len(column.codes)
-    if kind is Kind.MAYBE_SUBJECT:
-        return f"it has the name of an identifier, and {count:,} values in {rows:,} rows"
-    if not column.repeats:
-        is_sparse = kind is Kind.IDENTIFIER and column.filled < (1 - _MOST_BLANKS) * rows
-        if is_sparse and column.codes[0] >= 0 and naming(column.name) in (Naming.SUBJECT_ID, Naming.SUBJECT):
-            return f"it is blank in {rows - column.filled:,} rows, which may belong to the subject above them"
-        return None
-    if count <= max(FEW_LEVELS, rows / _MOST_ROWS_EACH) or not (column.is_text or is_whole(column)):
-        return None
-    if naming(column.name) in (Naming.QUANTITY, Naming.DESIGN, Naming.DESIGN_ID):
-        return None
-    if column.is_serial:
-        return f"it has {count:,} numbered labels, such as '{column.distinct[0]}', in {rows:,} rows"
-    if column.is_text and y is not None and _fixes_target(column, np.asarray(y)):
-        return f"each of its {count:,} labels has a target of its own"
-    measured = [name != column.name and not (name in found and found[name].kind in LEFT_OUT) for name in names]
-    if any(measured) and _rows_are_alike(column, numbers[:, measured]):
-        return f"rows that share one of its {count:,} values are much alike"
-    return None
-
-
-def _fixes_target(column: Column, y: np.ndarray) -> bool:
-    if y.shape != column.codes.shape or y.dtype.kind not in "iuf" or column.filled - len(column.distinct) < FEW_LEVELS:
-        return False
-    target = Column.of("", np.where(column.codes >= 0, y, np.nan))
-    return len(target.distinct) > FEW_LEVELS and _lies_within(column, target)
-
-
-def _rows_are_alike(column: Column, numbers: np.ndarray) -> bool:
-    """Whether rows that share a value are far closer to one another than to the rows of the next value."""
-    order = np.argsort(column.codes, kind="stable")[len(column.codes) - column.filled :][:_MOST_ROWS_COMPARED]
-    rows = np.ma.masked_invalid(numbers[order])
-    with np.errstate(over="ignore", invalid="ignore"):  # values too large to square are refused later, by name
-        # Two rows taken at random are at a distance of about 1.
-        distance = ((rows[1:] - rows[:-1]) ** 2 / (2 * rows.var(axis=0))).mean(axis=1).filled(0)
-    same = np.diff(column.codes[order]) == 0
-    # Exact copies are kept together in any case, and equal rows of a few categories prove nothing.
-    within, across = distance[same & (distance > 0)], distance[~same & (distance > 0)]
-    if min(len(within), len(across)) < FEW_LEVELS:
-        return False
-    if not column.is_text and across.mean() < _ALIKE:
-        return False  # the next value is close too, so this is a measurement that the features follow
-    error = np.sqrt(within.var() / len(within) + across.var() / len(across))
-    return bool(within.mean() < min(_ALIKE * across.mean(), across.mean() - _STANDARD_ERRORS * error))
+    def _compare(self, column: Column, ratio: float) -> bool:
+        found = self.found
+        measured = [name != column.name and not (name in found and found[name].kind in LEFT_OUT) for name in self.names]
+        return any(measured) and rows_are_alike(column, self.numbers[:, measured], ratio)

@@ -21,8 +21,7 @@ from jaxlasso.io.recipe import Recipe
 from jaxlasso.io.selectors import name_list
 from jaxlasso.selection.alignment import aligned
 from jaxlasso.selection.features import encode, identifier_columns
-from jaxlasso.selection.inputs import check_groups, check_weight
-from jaxlasso.selection.subjects import subject_groups
+from jaxlasso.selection.inputs import check_groups, check_weight, choose_groups
 from jaxlasso.studies.designs import Design, Sample
 from jaxlasso.sweeps.entries import keyed, listed, text, with_keys
 
@@ -239,18 +238,18 @@ def _arrays(given: dict[str, Any]) -> tuple[Dataset, bool]:
         raise InputError(f"y must have one value, not missing, for each of the {len(X)} rows of X.")
     data = _as_dataset(X, y.astype(object) if y.dtype.kind in "US" else y)
     data.summary.left_out = dict.fromkeys(identifier_columns(X), "identifier")
-    if groups is None and (subjects := subject_groups(given["X"], y)):
-        data.summary.roles["groups"], groups = subjects
-    elif isinstance(groups, str) and groups == "none":
-        groups = None
+    found = choose_groups(given["X"], y, groups)
+    if found.subjects is not None:
+        data.summary.roles["groups"] = found.subjects.column
     data = replace(
         data,
-        groups=check_groups(groups, len(X)),
+        groups=check_groups(found.labels, len(X)),
         weights=None if weights is None else check_weight(weights, len(X)),
         offset=None if offset is None else np.asarray(offset),
     )
     is_moved = any(part is not given.get(key) for key, part in zip(keys, in_order, strict=True))
-    return data, not (is_moved or data.summary.left_out) and all(dtype.kind in "biuf" for dtype in X.dtypes)
+    is_decided = is_moved or data.summary.left_out or found.subjects
+    return data, not is_decided and all(dtype.kind in "biuf" for dtype in X.dtypes)
 
 
 def _observed(name: str, asked: str, data: Dataset, is_plain: bool) -> Source:

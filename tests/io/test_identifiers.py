@@ -10,7 +10,7 @@ import jaxlasso as jl
 from jaxlasso.io.dataset import read_dataset
 from jaxlasso.io.options import Roles
 from jaxlasso.selection.features import encode
-from jaxlasso.selection.subjects import subject_groups
+from jaxlasso.selection.groups import subject_groups
 
 RNG = np.random.default_rng(0)
 ROWS = 90
@@ -84,7 +84,14 @@ def test_a_patient_with_several_samples_is_the_subject(read):
     ("X", "y", "why"),
     [
         (table(NOISE, store_id=NUMBERS), Y, "the name of an identifier"),
-        (table(NOISE, animal=["cat", "dog", "hen"] * 30), Y, "the name of an identifier"),
+        (table(NOISE, animal=["Rex", "Tom", "Bo", "Max", "Sam"] * 18), Y, "the name of an identifier"),
+        (
+            table(
+                NOISE / 10 + np.eye(3, 40)[SUBJECT // 10] * 9 + SUBJECT[:, None] // 10, donor=NAMES[SUBJECT // 10 * 3]
+            ),
+            Y,
+            "much alike",
+        ),
         (table(NOISE, who=CODES), Y, "30 numbered labels"),
         (table(NOISE, who=NAMES), Y[SUBJECT], "a target of its own"),
         (table(ALIKE, who=NAMES), Y, "much alike"),
@@ -149,7 +156,7 @@ def test_ordinary_columns_are_features(read, X):
         ("sample", [*SCATTERED[:-1], "17b"]),
         ("Unnamed: 0", SCATTERED),
         ("X", np.arange(1, ROWS + 1)),
-        ("lfd", RNG.permutation(ROWS)),
+        ("Nr", RNG.permutation(ROWS)),
         ("remark", [f"{name} {k}" for k, name in enumerate(NAMES)]),
     ],
 )

@@ -124,9 +124,18 @@ def test_features_by_name_number_range_or_pattern(read, features, expected):
 
 def test_groups_weights_and_fixed_folds(read):
     extra = {"cage": list("pqr") * 8, "w": [1, 2] * 12, "k": [2, 1, 1, 3] * 6}
-    data = read(extra, groups="cage", weights="w", fold_column="k", unpenalized=["A,b"])
+    with pytest.raises(InputError, match="subject p of 'cage' on both sides"):
+        read(extra, groups="cage", fold_column="k")
+    data = read(
+        extra | {"pen": list("pqrs") * 6},
+        groups="pen",
+        weights="w",
+        fold_column="k",
+        drop=["cage"],
+        unpenalized=["A,b"],
+    )
     assert list(data.X) == ["a", "b", "c"]
-    assert (data.groups.tolist(), data.weights.tolist()) == (extra["cage"], extra["w"])
+    assert (data.groups.tolist(), data.weights.tolist()) == (list("pqrs") * 6, extra["w"])
     assert [len(test) for _, test in data.splits] == [12, 6, 6]
     assert data.unpenalized == ["a", "b"]
     ((train, test),) = read(extra, test_set="cage=Q").splits
