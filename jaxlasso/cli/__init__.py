@@ -5,11 +5,28 @@ Modules that define commands import nothing heavy at the top, so that help and u
 
 import gc
 import io
+import os
 import sys
 import warnings
+from contextlib import suppress
 
 
 def main() -> None:
+    """The command as a process, which does not wait at its end for a program that it began to compile in vain."""
+    try:
+        run_command()
+    except SystemExit as stop:
+        from jaxlasso.engine import background
+
+        if background.is_running():  # XLA cannot be interrupted, and Python's own shutdown around it would abort
+            with suppress(OSError):  # a closed pipe
+                sys.stdout.flush()
+            os._exit(int(stop.code or 0))
+        raise
+
+
+def run_command() -> None:
+    """Run the command in `sys.argv`, and raise `SystemExit` with its status."""
     gc.disable()  # until `start_engine`
 
     from jaxlasso.cli.app import app
@@ -27,6 +44,7 @@ def main() -> None:
             print(f"Error: {error}", file=sys.stderr)
             sys.exit(2 if isinstance(error, OptionError) else 1)
         except MemoryError:
-            sys.exit("Error: this machine ran out of memory.")
+            print("Error: this machine ran out of memory.", file=sys.stderr)
+            sys.exit(1)
         finally:
             gc.enable()

@@ -9,6 +9,8 @@ from functools import cache
 
 from jaxlasso.engine.threads import thread_count
 
+_NAME = "jaxlasso-background"
+
 
 def start(work: Callable[[], object]) -> None:
     """Run `work` on another thread, once a core is free of other such work, unless the process is ending by then.
@@ -24,7 +26,11 @@ def start(work: Callable[[], object]) -> None:
                 work()
 
     with suppress(RuntimeError):  # the system has no thread to spare, or Python is shutting down
-        threading.Thread(target=run, name="jaxlasso-background", daemon=False).start()
+        threading.Thread(target=run, name=_NAME, daemon=False).start()
+
+
+def is_running() -> bool:
+    return any(thread.name == _NAME for thread in threading.enumerate())
 
 
 @cache

@@ -72,8 +72,8 @@ class Program(NamedTuple):
     def prepare(self, shared: PyTree, lanes: PyTree) -> None:
         """Start to compile or load the program for arguments of these shapes, and return at once.
 
-        The leaves may be `jax.ShapeDtypeStruct`s. A script's exit waits for a compile that has begun, so prepare only
-        what will be launched.
+        The leaves may be `jax.ShapeDtypeStruct`s. A script's exit, unlike the command's, waits for a compile that has
+        begun, so prepare only what will be launched.
         """
         check_not_forked()
         key = self._key(shared, lanes)

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from jaxlasso.cli import main
+from jaxlasso.cli import run_command
 
 
 class Outcome(NamedTuple):
@@ -28,7 +28,7 @@ def run(monkeypatch, capsys, tmp_path):
     def run(line, *more):
         monkeypatch.setattr(sys, "argv", ["jaxlasso", *line.split(), *map(str, more)])
         with pytest.raises(SystemExit) as stop:
-            main()
+            run_command()
         return Outcome(stop.value.code, *capsys.readouterr())
 
     return run

@@ -55,6 +55,24 @@ def test_a_real_run_fills_the_cache_and_prints_to_an_ascii_terminal(lab, tmp_pat
     assert any(path.is_file() for path in cache.rglob("*"))
 
 
+@pytest.mark.parametrize(
+    ("line", "status", "text"), [("--version", 0, "jaxlasso"), ("cv a.csv --target y", 1, "a.csv")]
+)
+def test_the_exit_does_not_wait_for_work_in_the_background(tmp_path, line, status, text):
+    program = """
+import threading
+from jaxlasso.cli import main
+from jaxlasso.engine import background
+begun, never = threading.Event(), threading.Event()
+background.start(lambda: (begun.set(), never.wait()))
+begun.wait()
+main()
+"""
+    command, buffered = [sys.executable, "-c", program, *line.split()], os.environ | {"PYTHONUNBUFFERED": ""}
+    done = subprocess.run(command, cwd=tmp_path, env=buffered, capture_output=True, text=True, timeout=120)
+    assert done.returncode == status and text in done.stdout + done.stderr
+
+
 def test_the_manual_names_every_option():
     def options(command):
         yield from (name for parameter in command.params for name in parameter.opts if name.startswith("--"))
