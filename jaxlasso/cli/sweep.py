@@ -54,12 +54,12 @@ def sweep(
         models = [{model = "lasso"}, {model = "elastic-net", grid = {l1_ratio = [0.2, 0.8]}}]
     """
     with _stoppable(out):
+        start_engine(device)  # first, since reading a spec would import the same libraries the slow way
         from jaxlasso.sweeps.stored import read_spec_for
 
         parsed = read_spec_for(spec, out, other_version)
         for source in parsed.sources:
             output.say(source.summary, as_json)
-        start_engine(device)
         result = jaxlasso.sweep(
             parsed, out, client=scheduler, workers=workers, device=device, other_version=other_version
         )
