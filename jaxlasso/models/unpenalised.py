@@ -144,15 +144,15 @@ class Unpenalised:
                 f"Collinear with the other unpenalised terms, and so given a coefficient of 0: "
                 f"{self._names(np.flatnonzero(spanned))}."
             )
-        if (how := self._data.loss.separation) is None:
-            return
-        what = how.what
-        cure = f"a weak ridge term, as from a normal prior with sd {PRIOR_SD} on the {how.scale} per level or per sd"
         if loose.size:
             yield (
                 f"These unpenalised terms are nearly collinear: {self._names(loose)}. Their coefficients may be huge "
                 "and cancel, so none means anything alone. Leave one out, or penalise them."
             )
+        if (how := self._data.loss.separation) is None:
+            return
+        what = how.what
+        cure = f"a weak ridge term, as from a normal prior with sd {PRIOR_SD} on the {how.scale} per level or per sd"
         for j in np.flatnonzero(alone):
             yield (
                 f"The unpenalised {'level' if self._is_level[j] else 'column'} {self._names(np.array([j]))} "

@@ -270,3 +270,14 @@ def test_separation_is_found_where_only_huge_weights_balance_the_rows(monkeypatc
     monkeypatch.setattr("scipy.optimize.nnls", by_rounding)
     sample = separation.Sample(x, y, LOSSES["binomial"].separation, True, np.full(2, -np.inf), np.full(2, np.inf))
     assert [own.tolist() for own in separation.together(sample, np.arange(2))] == [[0, 1]]
+
+
+@pytest.mark.parametrize("family", ["gaussian", "binomial"])
+def test_nearly_collinear_columns_keep_their_fit_and_are_named(family):
+    X, y = simulate(family)
+    X["kg"] = np.random.default_rng(0).normal(70, 10, ROWS)
+    free = FREE | {"kg": 0}
+    assert not notes(net(family, penalty_factor=free).fit(X, y))
+    model = net(family, penalty_factor=free | {"lb": 0}).fit(X.assign(lb=(X["kg"] * 2.20462).round(2)), y)
+    assert "nearly collinear: 'kg', 'lb'." in notes(model)
+    assert slopes(model)["kg"][0] / slopes(model)["lb"][0] == pytest.approx(-2.20462, rel=0.01)

@@ -181,3 +181,13 @@ def test_fits_that_fall_short_are_warned_of_and_a_tuning_says_whether_they_matte
         jl.tune(model, X[:16], y[:16], {"alpha": [9, 1e-7]}, cv=2)
     with pytest.warns(jl.JaxlassoWarning, match="the choice may be affected"):
         jl.tune(model, X, y + 3 * X[:, 2], {"alpha": [9, 1e-7]})
+
+
+def test_given_folds_that_put_the_baseline_below_chance_say_so():
+    features, y = np.random.default_rng(0).normal(size=(40, 5)), np.repeat([0, 1], 20)
+    folds = list(ms.KFold(8, shuffle=True, random_state=0).split(y))
+    given, drawn = (jl.nested_cv(jl.LogisticNet(), features, y, {"alpha": [1000]}, outer) for outer in (folds, 8))
+    plain = np.concatenate([y[test] == np.bincount(y[train]).argmax() for train, test in folds]).mean()
+    assert given.baseline["accuracy"] == pytest.approx(plain) and plain < 0.45
+    assert any("with 0.50, the share" in note and "A number of folds" in note for note in given.notes)
+    assert not any("the share" in note for note in drawn.notes)

@@ -41,6 +41,15 @@ def test_copied_rows_of_genotypes_predict_nothing(outer):
     assert result.pooled["r2"] < 0.05
 
 
+@pytest.mark.parametrize("last", [KNeighborsRegressor(1), jl.Lasso()], ids=["theirs", "ours"])
+@pytest.mark.parametrize("names", [[f"s{row}" for row in range(96)], 1000 + 7 * np.arange(96)], ids=["text", "numbers"])
+def test_sample_names_do_not_hide_copies_from_a_pipeline(last, names):
+    frame = pd.DataFrame(np.tile(X, (2, 1))).add_prefix("g").assign(sample=names)
+    model = make_pipeline(make_column_transformer(("drop", ["sample"]), remainder="passthrough"), last)
+    splits = jl.nested_cv(model, frame, np.tile(Y, 2), outer=3, inner=2, final=None).splits
+    assert all(not set(train % 48) & set(test % 48) for train, test in splits)
+
+
 def test_copies_among_few_columns_are_known_by_their_response():
     rng = np.random.default_rng(0)
     answers, y = np.tile(rng.integers(0, 2, (50, 7)), (2, 1)), np.tile(rng.standard_normal(50), 2)
@@ -91,6 +100,11 @@ def test_another_librarys_estimator_may_not_use_an_identifier():
         (jl.Lasso(), Y, Y),
         (linear_model.Ridge(), Y + 1000, (Y + 1000).astype(np.float32)),
         (jl.Lasso(missing="mean"), Y, np.where(np.arange(48) % 9, Y, np.nan)),
+        (jl.Lasso(), Y, Y.round(4)),
+        (jl.Lasso(), Y / np.ptp(Y) * 5, (Y / np.ptp(Y) * 5).round(2)),
+        (jl.Lasso(), Y, [float(f"{value:.4g}") for value in Y]),
+        (jl.LogisticNet(), np.where(Y.mean() < Y, "case", "control"), 1 * (Y.mean() < Y)),
+        (jl.LogisticNet(), np.where(Y.mean() < Y, "case", "control"), 1 * (Y.mean() > Y)),
         (jl.LogisticNet(), 1 + (Y.mean() < Y), 1 + (Y.mean() < Y)),
         (jl.LogisticNet(), np.where(Y.mean() < Y, "case", "control"), np.where(Y.mean() < Y, "case", "control")),
     ],
@@ -98,6 +112,18 @@ def test_another_librarys_estimator_may_not_use_an_identifier():
 def test_the_target_among_the_features_is_refused(verb, model, y, copy):
     with pytest.raises(jl.InputError, match=r"'outcome' is the target itself.*Leave it out"):
         verb(model, pd.DataFrame(X).add_prefix("g").assign(outcome=copy), y)
+
+
+@pytest.mark.parametrize("column", [Y / 3, 1.001 * Y, Y + 0.001, -Y, Y + X[:, 0] / 1000, (Y / np.ptp(Y) * 5).round(1)])
+def test_a_column_that_only_follows_the_target_is_a_feature(column):
+    assert jl.nested_cv(jl.Lasso(), np.c_[X, column], Y, GRID).pooled["r2"] > 0.98
+
+
+@pytest.mark.parametrize("model", [jl.LogisticNet(), make_pipeline("passthrough", jl.LogisticNet())])
+def test_text_that_predicts_the_class_under_other_labels_is_a_feature(model):
+    frame = pd.DataFrame(X).add_prefix("g").assign(smear=np.where(Y.mean() < Y, "dark", "pale"))
+    result = jl.nested_cv(model, frame, np.where(Y.mean() < Y, "case", "control"), outer=3, inner=2, final=None)
+    assert result.pooled["accuracy"] == 1
 
 
 def test_an_estimators_own_fit_takes_the_target_among_the_features():
@@ -143,6 +169,34 @@ def test_a_foreign_search_runs_forward_in_time():
     search = ms.GridSearchCV(Spy(), {"n_neighbors": [1, 2]}, cv=2)
     jl.nested_cv(search, np.c_[np.arange(48), X], Y, outer=ms.TimeSeriesSplit(2), inner=2)
     assert len(Spy.splits) > 20 and all(train.max() < test.min() for train, test in Spy.splits)
+
+
+@pytest.mark.filterwarnings("error::sklearn.exceptions.UndefinedMetricWarning")
+@pytest.mark.parametrize("rule", ["min", "1se"])
+@pytest.mark.parametrize(
+    "model",
+    [
+        ms.GridSearchCV(linear_model.Ridge(), {"alpha": [1, 10]}),
+        ms.GridSearchCV(linear_model.Ridge(), {"alpha": [1, 10]}, cv=ms.TimeSeriesSplit(2)),
+        linear_model.RidgeCV(),
+        jl.LassoCV(),
+        KNeighborsRegressor(),
+    ],
+    ids=["search", "splitter", "RidgeCV", "LassoCV", "neighbours"],
+)
+def test_an_estimator_with_no_grid_runs_on_a_short_series(model, rule):
+    result = jl.nested_cv(model, X, Y, outer=ms.TimeSeriesSplit(), rule=rule)
+    assert result.inner_loss.shape == (5, 1, 1) and np.isfinite(result.inner_loss).all()
+    assert np.isfinite(result.predictions[8:]).all()
+
+
+def test_forward_folds_are_fewer_where_rows_are_few_and_keep_their_gap(monkeypatch):
+    seen = lanes_of(monkeypatch)
+    result = jl.nested_cv(jl.Lasso(), X, Y, GRID, ms.TimeSeriesSplit(4, gap=3, test_size=9), final=None)
+    assert np.isfinite(result.inner_loss[:, :, 0]).sum(axis=1).tolist() == [2, 4, 4, 4]
+    assert all(train.max() + 3 < test.min() for train, test in seen)
+    with pytest.raises(jl.InputError, match=r"takes 7 rows, but a training set has only 3.*smaller test_size"):
+        jl.nested_cv(jl.Lasso(), X, Y, GRID, ms.TimeSeriesSplit(5, gap=5))
 
 
 def test_foreign_folds_that_would_part_groups_are_refused():

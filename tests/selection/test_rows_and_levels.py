@@ -70,3 +70,22 @@ def test_a_fold_takes_a_label_that_it_never_saw_as_the_average(factor):
     assert_allclose(result.predictions[:12], expected, rtol=1e-6)
     assert_allclose(result.fold_models[0].predict(frame[:12]), expected, rtol=1e-6)
     assert_allclose(jl.tune(model, frame, y, {"alpha": [0.05]}, split).loss, np.mean((y[:12] - expected) ** 2), 1e-5)
+
+
+@pytest.mark.parametrize(
+    ("in_x", "in_y"),
+    [
+        ("TCGA-S{}".format, "TCGA.S{}".format),
+        ("S{}".format, "s{}".format),
+        (lambda k: str(1000 + k), lambda k: 1000 + k),
+    ],
+    ids=["punctuation", "case", "type"],
+)
+def test_names_that_are_written_differently_must_be_in_one_order(in_x, in_y):
+    values = np.random.default_rng(0).normal(size=(30, 3))
+    frame = pd.DataFrame(values, index=map(in_x, range(30)))
+    y = pd.Series(values.sum(axis=1), index=map(in_y, range(30)))
+    with pytest.raises(jl.InputError, match=rf"{in_x(0)!r} in X is {in_y(0)!r} in y"):
+        jl.Lasso(0.01).fit(frame, y.iloc[::-1])
+    for by_position in (y, y.set_axis([f"other{k}" for k in range(30)]), y.reset_index(drop=True)):
+        assert jl.Lasso(0.01).fit(frame, by_position).score(frame, y.to_numpy()) > 0.99

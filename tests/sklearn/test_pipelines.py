@@ -1,6 +1,9 @@
 """Pipelines that end in one of our models, and scikit-learn's conventions in the verbs."""
 
 import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 import sklearn
 from numpy.testing import assert_allclose
@@ -8,6 +11,7 @@ from sklearn import linear_model
 from sklearn import model_selection as ms
 from sklearn.base import clone
 from sklearn.feature_selection import SelectKBest, f_regression
+from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -52,6 +56,37 @@ def test_leading_steps_are_tuned_too_and_fitted_inside_each_fold():
         expected = -ms.cross_val_score(own, X, Y, cv=ms.KFold(3), scoring="neg_mean_squared_error")
         assert_allclose(tuning.loss[:, point], expected, rtol=1e-6)
     assert_allclose(tuning.model.predict(X), own.fit(X, Y).predict(X))
+
+
+@pytest.mark.parametrize("inside", [[], [StandardScaler()]], ids=["alone", "after a step"])
+def test_a_pipeline_within_a_pipeline_is_tuned(inside):
+    pipeline = make_pipeline(StandardScaler(), make_pipeline(*inside, jl.Lasso()))
+    piped, bare = (jl.nested_cv(model, X, Y, **FOLDS) for model in (pipeline, jl.Lasso()))
+    assert_allclose(piped.predictions, bare.predictions, rtol=1e-5)
+    assert_allclose(piped.final_model.predict(X), bare.final_model.predict(X), rtol=1e-5)
+    assert_allclose(clone(pipeline).set_params(**piped.final_params).fit(X, Y).predict(X), piped.final_model.predict(X))
+
+
+@pytest.mark.filterwarnings("ignore:Left out")
+@pytest.mark.parametrize("last", [jl.Lasso(), jl.LassoCV(cv=2)], ids=["tuned here", "self-tuning"])
+def test_the_last_step_keeps_the_verdict_on_the_columns(last):
+    frame = pd.DataFrame(X).add_prefix("g").assign(obs=np.arange(48), sample_id=1000 + 7 * np.arange(48))
+    frame.attrs["keep"] = ["obs"]
+    pipeline = make_pipeline(SimpleImputer().set_output(transform="pandas"), last)
+    result = jl.nested_cv(pipeline, frame, 5 * frame["obs"] + Y, **FOLDS)
+    assert result.final_model[-1].encoded_names_ == list(frame.columns[:-1])
+    assert result.pooled["r2"] > 0.95
+
+
+@pytest.mark.parametrize("kind", [pd.DataFrame, pl.DataFrame, pa.table], ids=["pandas", "polars", "arrow"])
+def test_a_count_of_the_rows_is_a_feature_of_a_frame_unless_it_is_called_one(kind):
+    columns = {"g": X[:, 0], "cycle": np.arange(1, 49), "row": np.arange(48), "X": np.arange(1, 49)}
+    frame = kind(columns)
+    with pytest.warns(jl.JaxlassoWarning, match=r"Left out 'row', 'X'.*X = X.to_pandas\(\)"):
+        assert jl.Lasso().fit(frame, Y).encoded_names_ == ["g", "cycle"]
+    frame = frame if kind is pd.DataFrame else frame.to_pandas()
+    frame.attrs["keep"] = ["row", "X"]
+    assert jl.Lasso().fit(frame, Y).encoded_names_ == list(columns)
 
 
 def test_a_model_with_nothing_to_tune_says_so():
