@@ -19,6 +19,7 @@ from jaxlasso.engine.threads import in_parallel, thread_count
 from jaxlasso.models import tree_runs
 from jaxlasso.models.base import Classifier, Estimator, Regressor
 from jaxlasso.models.ranges import NON_NEGATIVE, SEED, SEEDS, Range, Seed, integer_between, number, one_of
+from jaxlasso.models.tree_plans import Planner
 from jaxlasso.models.tree_runs import Run
 from jaxlasso.models.weights import check_frequencies
 from jaxlasso.trees.forest import Forest
@@ -122,6 +123,7 @@ class Boosting(Estimator):
         "max_depth": [1, 3, 6],
         "n_estimators": [0, 10, 20, 35, 50, 75, 100, 150, 200, 300, 400, 500],
     }
+    _on_subsets: ClassVar[bool] = False  # the `_origin` chooses among the columns
 
     def __init__(
         self,
@@ -163,24 +165,29 @@ class Boosting(Estimator):
         return Mean(data, lanes, grid)
 
     def solve(self, data: Data, lanes: Lanes, grid: Grid, metric: Metric | None, keep: bool) -> Fits:
+        values = {name: grid.column(name, getattr(self, name)) for name in ("n_estimators", *Settings._fields)}
         # These are held against sums of weights, so that weights which sum to 1 would forbid every split.
-        if any(grid.column(name, getattr(self, name)).any() for name in ("reg_lambda", "gamma", "min_child_weight")):
+        if any(values[name].any() for name in ("reg_lambda", "gamma", "min_child_weight")):
             check_frequencies(lanes.train, type(self).__name__)
+        planner = Planner.of(data, lanes, values, self.tree_method, self._on_subsets)
+        if values["n_estimators"].any():
+            planner.prepare(refits_follow=metric is not None and grid.size > 1)
         origin = self._origin(data, lanes, grid)
         tested = np.zeros(lanes.size, bool) if lanes.test is None else lanes.test.sum(axis=1) > 0
-        runs = self._runs(data, grid, origin, keep & ~tested)
+        runs = self._runs(data, grid, values, origin, keep & ~tested)
         loss, kept = np.full(origin.status.shape, np.nan), defaultdict(list)
-        for run, margin, forest in tree_runs.grow(data, lanes, runs, self.tree_method):
+        for run, margin, forest in tree_runs.grow(data, lanes, runs, planner):
             if forest is not None:
                 kept[run.lane].append((run._replace(start=np.empty(0)), forest))
             if metric is not None and lanes.test is not None and tested[run.lane]:
                 rows = np.flatnonzero(lanes.test[run.lane])
                 y, weight = data.y[lanes.response[run.lane], rows], lanes.test[run.lane, rows]
-                loss[run.lane, run.points] = metric(y, as_eta(margin[..., rows]), weight)
+                loss[run.lane, run.points] = metric(y, as_eta(margin), weight)
         return Fits(origin.status, {"loss": loss} if metric else {}, _Forests(origin, kept) if keep else None)
 
-    def _runs(self, data: Data, grid: Grid, origin: Origin, keep: np.ndarray) -> list[Run]:
-        values = {name: grid.column(name, getattr(self, name)) for name in ("n_estimators", *Settings._fields)}
+    def _runs(
+        self, data: Data, grid: Grid, values: dict[str, np.ndarray], origin: Origin, keep: np.ndarray
+    ) -> list[Run]:
         paths, seeds, runs = grid.along("n_estimators"), self._seeds(grid), []
         for lane in range(grid.lanes):
             starts = origin.margins(data, slice(None), lane)

@@ -82,6 +82,7 @@ class SubsetBoosting(Boosting):
     default_grid: ClassVar[Axes] = {"n_estimators": [0, 10, 20, 35, 50, 75, 100, 150, 200, 300]}
     # Of the lasso's 100 automatic alphas: the first, the last and eight between.
     _alphas: ClassVar[slice] = slice(0, None, 11)
+    _on_subsets = True
 
     def __init__(
         self,

@@ -60,7 +60,7 @@ def cut(table: Table, weight: Float[Array, " rows"]) -> Bins:
 def grow(
     values: Float[Array, "columns rows"], bins: Bins, sample: Sample, settings: Settings, depth: int, missing: bool
 ) -> tuple[Splits, Int[Array, " rows"]]:
-    """Grow one tree. Returns its splits and the leaf of every row of the table."""
+    """Grow one tree. Returns its splits and the leaf of every row."""
     node, tree = jnp.ones(len(sample.rows), jnp.int32), growth.no_splits(depth)
     sums = _histogram(bins, sample.derivatives, sample.rows, node - 1, 1)
     # Subtraction leaves rounding errors of the root's size in every node, so the root's scale decides ties.

@@ -1,98 +1,96 @@
-"""The boosting kernel: one sequence of trees, on one row set and one subset of columns."""
+"""The boosting kernel: one sequence of trees, on the rows and columns that the host has gathered for it."""
 
+from functools import partial
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int, UInt32
 
 from jaxlasso.core.losses.base import Loss
 from jaxlasso.trees import binned, exact, growth
 from jaxlasso.trees.growth import Sample, Tree
-from jaxlasso.trees.ranks import Table, partition, rank_of, take
+from jaxlasso.trees.ranks import Table, rank_of
 from jaxlasso.trees.splits import Settings, Sums
+from jaxlasso.trees.tiles import Tiles
 
 _LEAST_CURVATURE = 1e-16  # as in xgboost
 
 
 class Lane(NamedTuple):
-    """One boosting problem. `columns` is padded with −1, and `stages` are ascending numbers of trees."""
+    """Some rounds of one boosting problem. Padding comes last: rows of weight 0, and constant columns."""
 
+    table: Table
     weight: Float[Array, " rows"]
     target: Float[Array, "outputs rows"]
-    start: Float[Array, "outputs rows"]
-    columns: Int[Array, " columns"]
-    stages: Int[Array, " stages"]
+    margin: Float[Array, "outputs rows"]  # so far
     settings: Settings
     seed: UInt32[Array, ""]
+    done: Int[Array, ""] | np.int32  # rounds so far
+    rounds: Int[Array, ""] | np.int32  # to add
 
 
 class Plan(NamedTuple):
     """What is fixed at compile time. Each flag that is off saves work, and is a promise about the lanes."""
 
     loss: Loss
+    rows: int  # of every lane's table
+    columns: int  # likewise
+    tile: int  # columns that exact splits search at once; it divides `columns`
     depth: int  # at least every max_depth
-    rows: int  # at least the number of rows of positive weight, and at most the table's
-    trees: int  # room for trees in the result: at least the last stage, or 0 to return none
+    rounds: int  # at least every lane's
     binned: bool
     weighted: bool  # positive weights differ
-    missing: bool  # a row of positive weight has a missing value
+    missing: bool  # a value is missing
     sampled: bool  # subsample or colsample_bytree is under 1
 
 
 class Boosted(NamedTuple):
-    """The margin of every row of the table at each stage, and the trees. They index the lane's `columns`."""
+    """The new margin, and the new trees, which lead with axes for rounds and outputs."""
 
-    margin: Float[Array, "stages outputs rows"]
-    trees: Tree | None
+    margin: Float[Array, "outputs rows"]
+    trees: Tree
 
 
-def boost(table: Table, lane: Lane, *, plan: Plan) -> Boosted:
-    """Add trees to `lane.start`, one per output and round, each a Newton step on the weighted loss."""
-    active = lane.weight > 0
-    values, keys = (take(part, jnp.maximum(lane.columns, 0)) for part in table)
-    table = Table(values, partition(keys, ~active)[:, : plan.rows])
-    bins = binned.cut(table, lane.weight) if plan.binned else None
-    outputs, settings = len(lane.target), lane.settings
+def boost(shared: tuple[()], lane: Lane, *, plan: Plan) -> Boosted:
+    """Add trees to `lane.margin`, one per output and round, each a Newton step on the weighted loss."""
+    (values, keys), settings, active = lane.table, lane.settings, lane.weight > 0
     # A column that is constant in the lane, such as a level that it lacks, is not one of its columns.
-    lowest, highest = (rank_of(table.keys[:, at], len(active)) for at in (0, active.sum() - 1))
-    varies = (lane.columns >= 0) & (lowest < highest)
+    varies = rank_of(keys[:, 0], plan.rows) < rank_of(keys[:, active.sum() - 1], plan.rows)
+    bins = binned.cut(lane.table, lane.weight) if plan.binned else None
+    promises = exact.Promises(plan.loss.is_quadratic and not plan.weighted, not plan.missing, not plan.sampled)
 
-    def one_round(number: Array, state: tuple[Array, Tree | None]) -> tuple[Array, Tree | None]:
-        added, trees = state
-        rows, columns, ordered = active, varies, table
-        if plan.sampled:
-            rows, columns = _draw(lane, varies, number)
-            ordered = Table(values, partition(table.keys, ~rows))
+    def one_round(number: Array, state: tuple[Boosted, Tiles | None]) -> tuple[Boosted, Tiles | None]:
+        (margin, trees), tiles = state
+        rows, columns = _draw(lane, varies, lane.done + number) if plan.sampled else (active, varies)
 
-        def one_tree(unit: Sums) -> tuple[Tree, Array]:
+        def one_tree(tiles: Tiles | None, unit: Sums) -> tuple[Tiles | None, tuple[Tree, Array]]:
             g, h = (jnp.where(rows, lane.weight * part, 0.0) for part in unit)
             # The floor keeps one confidently wrong row from making every gain look like a tie.
             sample = Sample(Sums(g, h), jnp.where(rows, g * unit.g / jnp.maximum(unit.h, 1e-4), 0), rows, columns)
-            if bins is None:
-                uniform = plan.loss.is_quadratic and not plan.weighted
-                grown = exact.grow(ordered, sample, settings, plan.depth, uniform, plan.missing)
+            if bins is not None:
+                found, leaf = binned.grow(values, bins, sample, settings, plan.depth, plan.missing)
             else:
-                grown = binned.grow(values, bins, sample, settings, plan.depth, plan.missing)
-            return growth.finish(*grown, sample, settings)
+                assert tiles is not None
+                found, leaf, tiles = exact.grow(values, tiles, sample, settings, plan.depth, promises)
+            return tiles, growth.finish(found, leaf, sample, settings)
 
-        new, step = lax.map(one_tree, _derivatives(plan.loss, lane.target, lane.start + added))
-        if trees is not None:
-            trees = jax.tree.map(lambda kept, tree: kept.at[number].set(tree), trees, new)
-        return added + step, trees
+        grown: tuple[Tree, Array]
+        tiles, grown = lax.scan(one_tree, tiles, _derivatives(plan.loss, lane.target, margin))
+        new, step = grown
+        return Boosted(margin + step, jax.tree.map(partial(_with_round, number), trees, new)), tiles
 
-    def one_stage(state: tuple, bounds: tuple[Array, Array]) -> tuple[tuple, Array]:
-        state = lax.fori_loop(*bounds, one_round, state)
-        return state, lane.start + state[0]
+    empty = Tree(growth.no_splits(plan.depth), jnp.zeros(2 ** (plan.depth + 1)))
+    trees = jax.tree.map(lambda part: jnp.broadcast_to(part, (plan.rounds, len(lane.target), len(part))), empty)
+    tiles = None if plan.binned else Tiles.of(keys, plan.tile, varies)
+    boosted: Boosted = lax.fori_loop(jnp.int32(0), lane.rounds, one_round, (Boosted(lane.margin, trees), tiles))[0]
+    return boosted
 
-    trees = None
-    if plan.trees:
-        empty = Tree(growth.no_splits(plan.depth), jnp.zeros(2 ** (plan.depth + 1)))
-        trees = jax.tree.map(lambda part: jnp.broadcast_to(part, (plan.trees, outputs, len(part))), empty)
-    bounds = (jnp.pad(lane.stages[:-1], (1, 0)), lane.stages)
-    (_, trees), margin = lax.scan(one_stage, (jnp.zeros_like(lane.start), trees), bounds)
-    return Boosted(margin, trees)
+
+def _with_round(number: Array, rounds: Array, new: Array) -> Array:
+    return lax.dynamic_update_index_in_dim(rounds, new, number, 0, allow_negative_indices=False)
 
 
 def _derivatives(loss: Loss, target: Float[Array, "outputs rows"], margin: Float[Array, "outputs rows"]) -> Sums:

@@ -6,120 +6,163 @@ every node. After a level, one stable partition (all rows that went left, then a
 the grouping. So a level costs a few passes over rows × columns, whatever its number of nodes.
 """
 
+from typing import NamedTuple
+
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Bool, Float, Int
 
 from jaxlasso.core.fusion import stored
 from jaxlasso.trees import growth, splits
 from jaxlasso.trees.growth import Sample
-from jaxlasso.trees.ranks import Table, is_missing, partition, prefix_sum, rank_of, row_of, take
+from jaxlasso.trees.ranks import is_missing, prefix_sum, rank_of, row_of, take
 from jaxlasso.trees.splits import Settings, Splits, Sums
+from jaxlasso.trees.tiles import Tiles
+
+
+class Promises(NamedTuple):
+    """What is known of the sample at compile time. Each promise saves work."""
+
+    uniform: bool  # all rows have the same h
+    complete: bool  # no value is missing
+    whole: bool  # it has all of the lane's rows and columns
+
+
+class _Growing(NamedTuple):
+    levels: Int[Array, ""]
+    goes_on: Bool[Array, ""]
+    tiles: Tiles
+    behind: Bool[Array, " rows"]  # the rows that must move to the end to restore the grouping
+    node: Int[Array, " rows"]
+    tree: Splits
 
 
 def grow(
-    table: Table, sample: Sample, settings: Settings, depth: int, uniform: bool, missing: bool
-) -> tuple[Splits, Int[Array, " rows"]]:
-    """Grow one tree. Returns its splits and the leaf of every row of the table.
+    values: Float[Array, "columns rows"],
+    tiles: Tiles,
+    sample: Sample,
+    settings: Settings,
+    depth: int,
+    promises: Promises,
+) -> tuple[Splits, Int[Array, " rows"], Tiles]:
+    """Grow one tree. Returns its splits, the leaf of every row, and the tiles for the next tree to work in."""
 
-    `table.keys` has the sample's rows first, and may be cut short anywhere after them. `uniform` promises
-    that they all have the same h, and `missing` is False only if none has a missing value.
-    """
-
-    def level(state: tuple) -> tuple:
-        done, _, keys, node, tree = state
-        found = _search(Table(table.values, keys), sample, node, settings, 2**depth, uniform, missing)
-        node, right = growth.descend(table.values, node, found)
-        more = (done + 1 < settings.max_depth) & jnp.any(found.gain > 0)
-        keys = lax.cond(more, partition, lambda keys, _: keys, keys, right & sample.rows)
-        return done + 1, more, keys, node, growth.record(tree, found)
+    def add_level(state: _Growing) -> _Growing:
+        tiles = state.tiles.regrouped(state.behind, (state.levels > 0) | (not promises.whole))
+        found = _Level(values, tiles, sample, state.node, settings, 2**depth, promises).best_splits()
+        node, right = growth.descend(values, state.node, found)
+        goes_on = (state.levels + 1 < settings.max_depth) & jnp.any(found.gain > 0)
+        return _Growing(state.levels + 1, goes_on, tiles, right & sample.rows, node, growth.record(state.tree, found))
 
     root = jnp.ones(len(sample.rows), jnp.int32)
-    start = (jnp.int32(0), jnp.bool_(True), table.keys, root, growth.no_splits(depth))
-    *_, node, tree = lax.while_loop(lambda state: state[1], level, start)
-    return tree, node
+    start = _Growing(jnp.int32(0), jnp.bool_(True), tiles.as_sorted(), ~sample.rows, root, growth.no_splits(depth))
+    grown = lax.while_loop(lambda state: state.goes_on, add_level, start)
+    return grown.tree, grown.node, grown.tiles
 
 
-def _search(
-    table: Table,
-    sample: Sample,
-    node: Int[Array, " rows"],
-    settings: Settings,
-    nodes: int,
-    uniform: bool,
-    missing: bool,
-) -> Splits:
-    """The best split of every node. The candidate at a position sends it and those before it to the left."""
-    values, keys = table
-    rows, (columns, positions) = len(node), keys.shape
-    node = jnp.where(sample.rows, node, 0)
-    total, scale = growth.node_sums(sample, node, nodes)
-    row = row_of(keys, rows)
-    at = take(node, row[0])
-    here = Sums(take(total.g, at)[None], take(total.h, at)[None])
-    left = _left_sums(sample.derivatives, node, row, at, total, scale, uniform)
+class _Leaders(NamedTuple):
+    """For each place in a tile, the best score that any tile has there, and the first tile to have it."""
 
-    following = jnp.concatenate([keys[:, 1:], keys[:, -1:]], axis=1)
-    score = splits.children_score(left, here, settings)
-    if missing:
-        absent = _missing_sums(values, sample.derivatives, node, nodes)
-        joined = splits.with_missing(left, Sums(take(absent.g, at).T, take(absent.h, at).T))
-        other = jnp.where(is_missing(following, rows), 0.0, splits.children_score(joined, here, settings))
-        score = jnp.maximum(score, other)
-    # At a node's last position H_L has restarted at 0, so that candidate is already ruled out.
-    score = jnp.where((rank_of(following, rows) > rank_of(keys, rows)) & sample.columns[:, None], score, 0.0)
-
-    best = jnp.zeros(nodes).at[at].max(score.max(axis=0), mode="promise_in_bounds")
-    tied = score >= take(best - splits.TIE * scale, at)[None]
-    index = jnp.arange(columns * positions, dtype=jnp.int32).reshape(keys.shape)
-    last = columns * positions - 1
-    first = jnp.full(nodes, last, jnp.int32).at[at].min(jnp.where(tied, index, last).min(axis=0))
-    column, position = lax.div(first, jnp.int32(positions)), lax.rem(first, jnp.int32(positions))
-
-    def value_at(position: Array) -> Array:
-        return take(values, (column, row_of(take(keys, (column, position)), rows)))
-
-    above = value_at(jnp.minimum(position + 1, positions - 1))
-    h_left = take(left.h, (0 if uniform else column, position))
-    if missing:
-        chosen = Sums(take(left.g, (column, position)), h_left)
-        lost = Sums(*(take(part, (jnp.arange(nodes), column)) for part in absent))
-        missing_left = splits.sends_missing_left(chosen, lost, total, scale, settings) & ~jnp.isnan(above)
-    else:
-        missing_left = splits.left_is_heavier(h_left, total.h)
-    gain = splits.gain_over(best, total, scale, settings)
-    return Splits(column, stored(splits.midway(value_at(position), above)), missing_left, gain)
+    # Positive only if the latest tile took the lead. That spares a copy of the scores, and a pass over them.
+    signed_score: Float[Array, "width positions"]
+    tile: Int[Array, " cells"]  # flat, or XLA would not vectorise its update where the positions are few
 
 
-def _left_sums(
-    derivatives: Sums,
-    node: Int[Array, " rows"],
-    row: Int[Array, "columns positions"],
-    at: Int[Array, " positions"],
-    total: Sums,
-    scale: Float[Array, " nodes"],
-    uniform: bool,
-) -> Sums:
-    """G and H from the start of each position's node up to it.
+class _Level:
+    """The search of one level. The candidate at a position sends it, and its node's earlier ones, to the left.
 
-    The terms are centred and scaled so that those of each node are about 1 in size and sum to 0. The running
-    sum then restarts by itself at every node, and a node with large gradients leaves no rounding error in one
+    The terms of the running sums are centred and scaled so that those of each node are about 1 in size and sum to 0.
+    A sum then restarts by itself at every node, and a node with large gradients leaves no rounding error in one
     with small gradients.
     """
-    weight = jnp.where(total.h > 0, total.h, 1.0)
-    mean, spread = total.g / weight, jnp.sqrt(scale) * jnp.sqrt(weight)
-    centred = (derivatives.g - derivatives.h * take(mean, node)) / take(jnp.where(spread > 0, spread, 1), node)
-    share = derivatives.h / take(weight, node)
-    centred, share = stored(centred), stored(share)
-    ends = (at != jnp.append(at[1:], 0)) & (at > 0)
-    h = prefix_sum(take(share, row[:1] if uniform else row) - ends[None].astype(float)) * take(total.h, at)[None]
-    return Sums(prefix_sum(take(centred, row)) * take(spread, at)[None] + h * take(mean, at)[None], h)
 
+    def __init__(
+        self,
+        values: Float[Array, "columns rows"],
+        tiles: Tiles,
+        sample: Sample,
+        node: Int[Array, " rows"],
+        settings: Settings,
+        nodes: int,
+        promises: Promises,
+    ) -> None:
+        self.values, self.tiles, self.sample, self.node = values, tiles, sample, node
+        self.settings, self.nodes, self.promises, self.rows = settings, nodes, promises, len(node)
+        self.total, self.scale = growth.node_sums(sample, node, nodes)
+        row = row_of(tiles.tile(0)[0], self.rows)
+        self.at = take(jnp.where(sample.rows, node, 0), row)  # each position's node
 
-def _missing_sums(
-    values: Float[Array, "columns rows"], derivatives: Sums, node: Int[Array, " rows"], nodes: int
-) -> Sums:
-    """G and H of the rows whose value is missing, by node and column."""
-    absent = jnp.isnan(values).T
-    return Sums(*(jax.ops.segment_sum(jnp.where(absent, d[:, None], 0.0), node, nodes) for d in derivatives))
+        (g, h), weight = sample.derivatives, jnp.where(self.total.h > 0, self.total.h, 1.0)
+        mean, spread = self.total.g / weight, jnp.sqrt(self.scale) * jnp.sqrt(weight)
+        self.centred = stored((g - h * take(mean, node)) / take(jnp.where(spread > 0, spread, 1), node))
+        self.share = h / take(weight, node)
+        self.ends = ((self.at != jnp.append(self.at[1:], 0)) & (self.at > 0)).astype(float)[None]
+        # In one gather: with many operations ready at once, XLA hands some to other threads, which costs more.
+        by_node = jnp.stack([*self.total, mean, spread, splits.TIE * self.scale])
+        g_here, h_here, self.mean, self.spread, self.tie = stored(take(by_node, (slice(None), self.at)))[:, None]
+        self.here = Sums(g_here, h_here)
+        self.common_h = self._left_h(row[None]) if promises.uniform else None
+
+    def best_splits(self) -> Splits:
+        """Of every node. Ties go to the lowest column, then the lowest threshold."""
+        shape, positions = (self.tiles.shape.width, self.rows), jnp.int32(self.rows)
+        cells = self.tiles.shape.cells
+        leaders = self.tiles.fold(self._challenge, _Leaders(jnp.zeros(shape), jnp.zeros(cells, jnp.int32)))
+        score = abs(leaders.signed_score)
+        best = jnp.zeros(self.nodes).at[self.at].max(score.max(axis=0), mode="promise_in_bounds")
+        is_tied = score >= take(best, self.at)[None] - self.tie
+        cell = (leaders.tile * cells + jnp.arange(cells, dtype=jnp.int32)).reshape(shape)
+        last = self.values.size - 1
+        tied = stored(jnp.where(is_tied, cell, last))
+        first = jnp.full(self.nodes, last, jnp.int32).at[self.at].min(tied.min(axis=0), mode="promise_in_bounds")
+        column, position = lax.div(first, positions), lax.rem(first, positions)
+
+        def value_at(cell: Array) -> Array:
+            return take(self.values, (column, row_of(self.tiles.key_at(cell), self.rows)))
+
+        above = value_at(first + 1)
+        threshold = stored(splits.midway(value_at(first), above))
+        missing_left = self._sends_missing_left(column, position, threshold) & ~jnp.isnan(above)
+        return Splits(column, threshold, missing_left, splits.gain_over(best, self.total, self.scale, self.settings))
+
+    def _challenge(self, number: Array, leaders: _Leaders) -> _Leaders:
+        score, lead = self._scores(number), abs(leaders.signed_score)
+        signed_score = stored(jnp.where(score > lead + self.tie, score, -lead))
+        return _Leaders(signed_score, jnp.where(signed_score.ravel() > 0, number, leaders.tile))
+
+    def _scores(self, number: Array) -> Float[Array, "width positions"]:
+        """The `children_score` of every candidate in a tile."""
+        keys, rows = self.tiles.tile(number), self.rows
+        row, following = row_of(keys, rows), self.tiles.tile(number, ahead=1)
+        h = self._left_h(row) if self.common_h is None else self.common_h
+        left = Sums(prefix_sum(take(self.centred, row)) * self.spread + h * self.mean, h)
+        score = splits.children_score(left, self.here, self.settings)
+        if not self.promises.complete:
+            absent = self._sums_where(jnp.isnan(self.tiles.share(self.values, number)).T)
+            joined = splits.with_missing(left, Sums(take(absent.g, self.at).T, take(absent.h, self.at).T))
+            other = splits.children_score(joined, self.here, self.settings)
+            score = jnp.maximum(score, jnp.where(is_missing(following, rows), 0.0, other))
+        # At a node's last position H_L has restarted at 0, so that candidate is already ruled out.
+        is_candidate = rank_of(following, rows) > rank_of(keys, rows)
+        if not self.promises.whole:
+            is_candidate &= self.tiles.share(self.sample.columns, number)[:, None]
+        return jnp.where(is_candidate, score, 0.0)
+
+    def _left_h(self, row: Int[Array, "columns positions"]) -> Float[Array, "columns positions"]:
+        return prefix_sum(take(stored(self.share), row) - self.ends) * self.here.h
+
+    def _sums_where(self, marked: Bool[Array, "rows sets"]) -> Sums:
+        """G and H of the marked rows, by node and set."""
+        terms = (jnp.where(marked, part[:, None], 0.0) for part in self.sample.derivatives)
+        return Sums(*(jax.ops.segment_sum(part, self.node, self.nodes, mode="promise_in_bounds") for part in terms))
+
+    def _sends_missing_left(self, column: Array, position: Array, threshold: Array) -> Bool[Array, " nodes"]:
+        if self.common_h is not None and self.promises.complete:
+            return splits.left_is_heavier(take(self.common_h[0], position), self.total.h)
+        x = take(self.values, (take(column, self.node), jnp.arange(self.rows, dtype=jnp.int32)))
+        left = Sums(*(part[:, 0] for part in self._sums_where((x < take(threshold, self.node))[:, None])))
+        if self.promises.complete:
+            return splits.left_is_heavier(left.h, self.total.h)
+        absent = Sums(*(part[:, 0] for part in self._sums_where(jnp.isnan(x)[:, None])))
+        return splits.sends_missing_left(left, absent, self.total, self.scale, self.settings)

@@ -23,6 +23,12 @@ class Forest(NamedTuple):
     gain: NDArray[np.float64]
     value: NDArray[np.float64]
 
+    @classmethod
+    def empty(cls, outputs: int, depth: int) -> "Forest":
+        """No rounds."""
+        splits = (np.empty((0, outputs, 2**depth), dtype) for dtype in (np.int32, float, bool, float))
+        return cls._make((*splits, np.empty((0, outputs, 2 ** (depth + 1)))))
+
     def first(self, rounds: int, depth: int) -> "Forest":
         """The first `rounds` rounds, without the room for levels below `depth`."""
         sizes = (2**depth,) * 4 + (2 ** (depth + 1),)

@@ -51,7 +51,7 @@ def node_sums(sample: Sample, node: Int[Array, " rows"], nodes: int) -> tuple[Su
 def descend(
     values: Float[Array, "columns rows"], node: Int[Array, " rows"], splits: Splits
 ) -> tuple[Int[Array, " rows"], Bool[Array, " rows"]]:
-    """Move every row of the table down one level. Returns its new node, and whether it went right."""
+    """Move every row down one level. Returns its new node, and whether it went right."""
     column, threshold, missing_left, gain = (take(field, node) for field in splits)
     x = take(values, (column, jnp.arange(len(node), dtype=jnp.int32)))
     right = (gain > 0) & goes_right(x, threshold, missing_left)

@@ -1,9 +1,8 @@
 """Sorted columns, and the two operations that stand in for sorting them again: prefix sums and partitions.
 
-A table is sorted once, on the host. A *key* packs a row's index below the rank of its value, so one integer
+A lane's table is sorted on the host. A *key* packs a row's index below the rank of its value, so one integer
 array says both which row comes next in a column and whether its value differs. Equal values share a rank and
-missing values have the largest. Only the order of ranks is ever used, so rows that a lane leaves out change
-nothing.
+missing values have the largest.
 """
 
 from typing import Any, NamedTuple
@@ -17,6 +16,7 @@ from jaxlasso.core.fusion import stored
 
 BLOCK = 16
 _SMALL_PRODUCT = 4096  # under this many terms, calling a matrix product costs more than doing the sums
+_LARGE_PRODUCT = 2**16  # past this many, XLA shares a product among threads, whose cores are busy already
 
 
 class Table(NamedTuple):
@@ -26,17 +26,26 @@ class Table(NamedTuple):
     keys: Int[Array, "columns rows"]
 
 
-def sort_table(X: np.ndarray) -> Table:
-    """Sort every column of `X`, a matrix of rows by columns in which NaN is a missing value."""
-    values = np.ascontiguousarray(X.T)
-    bits = _bits(values.shape[1])
-    order = np.argsort(values, axis=1)
-    ordered = np.take_along_axis(values, order, axis=1)
-    rank = np.zeros(values.shape, np.int32 if 2 * bits < 32 else np.int64)
+def sort_table(X: np.ndarray, rows: int, columns: int) -> Table:
+    """Sort every column of `X`, in which NaN is a missing value, and pad it to this size.
+
+    The keys of the padding say that it is missing, and come last.
+    """
+    used, bits = np.s_[: X.shape[1], : len(X)], _bits(rows)
+    missing, values = (1 << bits) - 1, np.zeros((columns, rows))
+    values[used] = X.T
+    order = np.argsort(values[used], axis=1)
+    ordered = np.take_along_axis(values[used], order, axis=1)
+    rank = np.zeros(order.shape, key_type(rows))
     np.cumsum(ordered[:, 1:] != ordered[:, :-1], axis=1, out=rank[:, 1:])
-    rank[np.isnan(ordered)] = (1 << bits) - 1
-    keys: Any = rank << bits | order.astype(rank.dtype)
-    return Table(values, keys)  # type: ignore[arg-type]
+    rank[np.isnan(ordered)] = missing
+    keys = np.tile(missing << bits | np.arange(rows, dtype=rank.dtype), (columns, 1))
+    keys[used] = rank << bits | order
+    return Table._make((values, keys))
+
+
+def key_type(rows: int) -> type[np.signedinteger]:
+    return np.int32 if 2 * _bits(rows) < 32 else np.int64
 
 
 def _bits(rows: int) -> int:
@@ -68,7 +77,7 @@ def prefix_sum(terms: Float[Array, "columns rows"]) -> Float[Array, "columns row
     columns, rows = terms.shape
     if columns * rows * rows < _SMALL_PRODUCT:
         return jnp.where(np.tri(rows, dtype=bool).T[:, None], terms.T[:, :, None], 0).sum(axis=0, dtype=terms.dtype)
-    if rows <= 3 * BLOCK:
+    if rows <= BLOCK or (rows <= 3 * BLOCK and columns * rows * rows <= _LARGE_PRODUCT):
         return jnp.matmul(terms, np.tri(rows, dtype=terms.dtype).T, precision=lax.Precision.HIGHEST)
     blocks = -(-rows // BLOCK)
     padded = jnp.pad(terms, ((0, 0), (0, blocks * BLOCK - rows)))
@@ -77,17 +86,13 @@ def prefix_sum(terms: Float[Array, "columns rows"]) -> Float[Array, "columns row
     return stored(within + (prefix_sum(totals) - totals)[:, :, None]).reshape(columns, -1)[:, :rows]
 
 
-def partition(keys: Int[Array, "columns kept"], behind: Bool[Array, " rows"]) -> Int[Array, "columns kept"]:
-    """Move the rows marked `behind` to the end of every column, keeping the order on both sides."""
-    columns, kept = keys.shape
+def partition(keys: Int[Array, "columns rows"], behind: Bool[Array, " rows"]) -> Int[Array, "columns rows"]:
+    """Each key's cell, counted through all columns, once the rows marked `behind` have moved to each column's end."""
+    rows = len(behind)
     # Single precision counts exactly up to 2 ** 24.
-    flag = behind.astype(jnp.float32 if kept < 2**24 else jnp.float64)
-    moved = take(stored(flag), row_of(keys, len(behind)))
+    flag = behind.astype(jnp.float32 if rows < 2**24 else jnp.float64)
+    moved = take(stored(flag), row_of(keys, rows))
     count = prefix_sum(moved).astype(jnp.int32)
     position = lax.broadcasted_iota(jnp.int32, keys.shape, 1)
-    target = jnp.where(moved > 0, kept - 1 - count[:, -1:] + count, position - count)
-    target += kept * lax.broadcasted_iota(jnp.int32, keys.shape, 0)
-    flat = jnp.zeros(columns * kept, keys.dtype).at[stored(target).ravel()]
-    return flat.set(keys.ravel(), mode="promise_in_bounds", unique_indices=True, wrap_negative_indices=False).reshape(
-        keys.shape
-    )
+    target = jnp.where(moved > 0, rows - 1 - behind.sum(dtype=jnp.int32) + count, position - count)
+    return target + rows * lax.broadcasted_iota(jnp.int32, keys.shape, 0)

@@ -6,14 +6,18 @@ import pytest
 
 from jaxlasso.core.losses.classes import Logistic
 from jaxlasso.core.losses.squares import Squares
+from jaxlasso.engine.padding import pad
 from jaxlasso.trees import binned
 from jaxlasso.trees.boosting import Lane, Plan, boost
 from jaxlasso.trees.forest import Forest
-from jaxlasso.trees.ranks import partition, prefix_sum, sort_table
+from jaxlasso.trees.ranks import prefix_sum, sort_table
 from jaxlasso.trees.splits import Settings
+from jaxlasso.trees.tiles import Tiles
 
 N, P, TREES = 128, 8, 30
-GENERAL = Plan(Squares(), 6, N, TREES, binned=False, weighted=True, missing=True, sampled=True)
+GENERAL = Plan(
+    Squares(), N, 3 * P, tile=3, depth=6, rounds=TREES, binned=False, weighted=True, missing=True, sampled=True
+)
 PLAIN = GENERAL._replace(weighted=False, missing=False, sampled=False)
 DEFAULTS = Settings(0.1, 6, 1.0, 0.0, 1.0, 1.0, 1.0)
 compiled = jax.jit(boost, static_argnames="plan")
@@ -38,16 +42,18 @@ def table(seed, weights=False, missing=False):
     return X, y, weight * (rng.random(N) > 0.2)
 
 
-def lane(y, weight, trees=TREES, **settings):
+def lane(X, y, weight, trees=TREES, **settings):
     values = DEFAULTS._replace(**settings)
     values = Settings(*map(np.float64, values))._replace(max_depth=np.int32(values.max_depth))
-    stages = np.array([1, trees], np.int32)
-    return Lane(weight, y[None], np.zeros((1, N)), np.arange(P, dtype=np.int32), stages, values, np.uint32(0))
+    rows = weight > 0
+    own = sort_table(X[rows], N, GENERAL.columns), pad(weight[rows], N), pad(y[None, rows], N), np.zeros((1, N))
+    return Lane(*own, values, np.uint32(0), np.int32(0), np.int32(trees))
 
 
 def fit(X, y, weight, plan=GENERAL, **settings):
-    margin, trees = compiled(sort_table(X), lane(y, weight, **settings), plan=plan)
-    return np.asarray(margin[-1, 0]), Forest(*map(np.asarray, (*trees.splits, trees.value)))
+    """The margins of the rows that have weight, and the trees."""
+    margin, trees = compiled((), lane(X, y, weight, **settings), plan=plan)
+    return np.asarray(margin)[0, : np.count_nonzero(weight)], Forest(*map(np.asarray, (*trees.splits, trees.value)))
 
 
 def xgboost_margin(X, y, weight, objective="reg:squarederror", **settings):
@@ -73,7 +79,7 @@ def test_exact_splits_match_xgboost(settings, weights, missing):
     X, y, weight = table(1, weights, missing)
     margin, _ = fit(X, y, weight, GENERAL if weights or missing else PLAIN, **settings)
     expected = xgboost_margin(X, y, weight, **settings)
-    assert np.abs(margin[weight > 0] - expected).max() < 1e-4 * y.std()
+    assert np.abs(margin - expected).max() < 1e-4 * y.std()
 
 
 @pytest.mark.parametrize("settings", SETTINGS[:4])
@@ -82,7 +88,7 @@ def test_logistic_loss_matches_xgboost(settings):
     y = (y > 0).astype(float)
     margin, _ = fit(X, y, weight, GENERAL._replace(loss=Logistic(), sampled=False), **settings)
     expected = xgboost_margin(X, y, weight, "binary:logistic", **settings)
-    np.testing.assert_allclose(margin[weight > 0], expected, atol=1e-4)
+    np.testing.assert_allclose(margin, expected, atol=1e-4)
 
 
 def plain_tree(X, g, rows, depth, node=1):
@@ -124,8 +130,8 @@ def test_ties_go_to_the_lowest_column_then_the_lowest_threshold(seed):
 def test_bins_are_exact_while_every_value_has_its_own(settings):
     X, y, weight = table(3, weights=True, missing=True)
     margin, forest = fit(X, y, weight, GENERAL._replace(binned=True, depth=3, sampled=False), **settings)
-    np.testing.assert_allclose(margin[weight > 0], fit(X, y, weight, **settings)[0][weight > 0], atol=1e-10)
-    np.testing.assert_allclose(forest.staged(X, [TREES])[0, 0], margin, atol=1e-12)
+    np.testing.assert_allclose(margin, fit(X, y, weight, **settings)[0], atol=1e-10)
+    np.testing.assert_allclose(forest.staged(X[weight > 0], [TREES])[0, 0], margin, atol=1e-12)
 
 
 def test_bins_have_equal_weight_and_keep_rare_values_apart():
@@ -133,7 +139,7 @@ def test_bins_have_equal_weight_and_keep_rare_values_apart():
     X = rng.lognormal(size=(4000, 2))
     X[:3000, 1], X[0, 1], X[-5:, 1] = 0, -1, np.nan
     weight = np.where(X[:, 0] > 1, 3.0, 1.0)
-    index, threshold = map(np.asarray, jax.jit(binned.cut)(sort_table(X), weight))
+    index, threshold = map(np.asarray, jax.jit(binned.cut)(sort_table(X, *X.shape), weight))
     assert np.abs(np.bincount(index[:, 0], weight) - weight.sum() / 255).max() <= 3
     assert index[0, 1] < index[1, 1] < index[3000:-5, 1].min()
     assert (index[-5:, 1] == binned.MISSING).all()
@@ -141,14 +147,16 @@ def test_bins_have_equal_weight_and_keep_rare_values_apart():
         np.testing.assert_array_equal(X[:, 0] < threshold[0, b], index[:, 0] <= b)
 
 
-def test_absent_rows_change_nothing_not_even_the_draws():
+@pytest.mark.parametrize(("rows", "columns", "tile"), [(N, P, P), (208, 16, 1), (N, 40, 40)])
+def test_padding_and_tiles_change_nothing_not_even_the_draws(rows, columns, tile):
     X, y, weight = table(4, weights=True, missing=True)
     settings = {"subsample": 0.6, "colsample_bytree": 0.5}
     _, expected = fit(X, y, weight, **settings)
-    order = np.argsort(weight == 0, kind="stable")
-    X, y, weight = X[order], y[order], weight[order]
-    X[weight == 0], y[weight == 0] = np.random.default_rng(0).normal(size=P), np.nan
-    for found, part in zip(fit(X, y, weight, **settings)[1], expected, strict=True):
+    own = lane(X, y, weight, **settings)
+    by_row = {name: pad(getattr(own, name), rows) for name in ("weight", "target", "margin")}
+    own = own._replace(table=sort_table(X[weight > 0], rows, columns), **by_row)
+    trees = compiled((), own, plan=GENERAL._replace(rows=rows, columns=columns, tile=tile)).trees
+    for found, part in zip((*trees.splits, trees.value), expected, strict=True):
         np.testing.assert_allclose(found, part, rtol=1e-10)
 
 
@@ -165,25 +173,29 @@ def test_subsampling_draws_its_share_of_rows_and_columns():
 
 def test_lanes_give_the_same_margins_under_vmap():
     X, y, weight = table(6)
-    lanes = [lane(y, weight, max_depth=2), lane(y, np.ones(N), trees=7, gamma=3.0)]
-    together = jax.jit(jax.vmap(lambda one: compiled(sort_table(X), one, plan=PLAIN).margin))
+    lanes = [lane(X, y, weight, max_depth=2), lane(X[:, :2], y, np.ones(N), trees=7, gamma=3.0)]
+    together = jax.jit(jax.vmap(lambda one: compiled((), one, plan=PLAIN).margin))
     found = together(jax.tree.map(lambda *parts: np.stack(parts), *lanes))
     for margin, one in zip(found, lanes, strict=True):
-        np.testing.assert_allclose(margin, compiled(sort_table(X), one, plan=PLAIN).margin, atol=1e-12)
+        np.testing.assert_allclose(margin, compiled((), one, plan=PLAIN).margin, atol=1e-12)
 
 
 def test_the_host_walks_trees_as_the_kernel_does():
     X, y, weight = table(7, weights=True, missing=True)
     margin, forest = fit(X, y, weight, gamma=1.0)
-    np.testing.assert_allclose(forest.staged(X, [0, TREES])[:, 0], [0 * margin, margin], atol=1e-12)
+    np.testing.assert_allclose(forest.staged(X[weight > 0], [0, TREES])[:, 0], [0 * margin, margin], atol=1e-12)
 
 
-@pytest.mark.parametrize("rows", [5, 49, 1000])
+@pytest.mark.parametrize("rows", [5, 40, 49, 1000])
 def test_prefix_sum_and_partition_match_numpy(rows):
     rng = np.random.default_rng(rows)
     X, behind = rng.normal(size=(rows, 3)), rng.random(rows) < 0.4
-    keys = sort_table(X).keys
-    sums, moved = jax.jit(lambda: (prefix_sum(X.T), partition(jax.numpy.asarray(keys), jax.numpy.asarray(behind))))()
+    keys = sort_table(X, rows, 3).keys
+
+    def regrouped(keys, behind):
+        return Tiles.of(keys, 3, np.ones(3, bool)).regrouped(behind, True).tile(0)
+
+    sums, moved = jax.jit(prefix_sum)(X.T), jax.jit(regrouped)(keys, behind)
     np.testing.assert_allclose(sums, X.T.cumsum(axis=1), atol=1e-10)
     order = np.argsort(behind[np.argsort(X.T, axis=1)], axis=1, kind="stable")
     np.testing.assert_array_equal(moved, np.take_along_axis(keys, order, axis=1))

@@ -6,7 +6,7 @@ import pytest
 from sklearn.datasets import make_friedman1
 
 import jaxlasso as jl
-from jaxlasso.models.tree_runs import uses_bins
+from jaxlasso.models.tree_plans import uses_bins
 
 STUMP = {"n_estimators": 1, "max_depth": 1, "learning_rate": 1, "reg_lambda": 0, "min_child_weight": 0}
 

@@ -1,0 +1,91 @@
+"""A lane's sorted columns in tiles of a few columns each, which a loop takes in turn.
+
+The loop stops at the lane's last column. So room for further columns costs no time, and one program serves lanes of
+any width. A tile's arrays also stay in the core's cache.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple, TypeVar
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Bool, Int
+
+from jaxlasso.core.fusion import stored
+from jaxlasso.trees.ranks import partition, take
+
+State = TypeVar("State")
+MOST_CELLS = 2**30  # in a lane, since two copies of its keys are numbered in 32 bits
+
+
+@jax.tree_util.register_static
+@dataclass(frozen=True)
+class Shape:
+    """Of one tile."""
+
+    width: int
+    positions: int
+
+    @property
+    def cells(self) -> int:
+        return self.width * self.positions
+
+
+class Tiles(NamedTuple):
+    """The keys as they were sorted, then a copy that is regrouped in place. `first` is where the one in use begins.
+
+    Both lie in one flat array, so that any stretch of them is read with no copy.
+    """
+
+    keys: Int[Array, " cells"]
+    first: Int[Array, ""]
+    used: Int[Array, ""]  # tiles
+    shape: Shape
+
+    @classmethod
+    def of(cls, keys: Int[Array, "columns positions"], width: int, wanted: Bool[Array, " columns"]) -> Tiles:
+        """The tiles that are used reach the last `wanted` column."""
+        ends = jnp.arange(len(keys), dtype=jnp.int32) // width + 1
+        twice = jnp.concatenate([keys.ravel(), keys.ravel(), keys[0, :1]])  # the last key too has a following one
+        return cls(twice, jnp.int32(0), jnp.where(wanted, ends, 0).max(), Shape(width, keys.shape[1]))
+
+    def tile(self, number: Array | int, ahead: int = 0) -> Int[Array, "width positions"]:
+        """With `ahead`, the keys that many positions further on, where a column runs on into the next."""
+        start, shape = self.first + number * self.shape.cells + ahead, self.shape
+        keys = lax.dynamic_slice(self.keys, [start], [shape.cells], allow_negative_indices=False)
+        return keys.reshape(shape.width, shape.positions)
+
+    def share(self, by_column: Array, number: Array) -> Array:
+        """A tile's part of an array that has the lane's columns on its first axis."""
+        width = self.shape.width
+        return lax.dynamic_slice_in_dim(by_column, number * width, width, allow_negative_indices=False)
+
+    def key_at(self, cell: Int[Array, " nodes"]) -> Int[Array, " nodes"]:
+        """A cell is column · positions + position."""
+        return take(self.keys, self.first + cell)
+
+    def fold(self, step: Callable[[Array, State], State], state: State) -> State:
+        """`state`, after a `step` for the number of each tile that is used."""
+        folded: State = lax.fori_loop(jnp.int32(0), self.used, step, state)
+        return folded
+
+    def as_sorted(self) -> Tiles:
+        return self._replace(first=jnp.int32(0))
+
+    def regrouped(self, behind: Bool[Array, " rows"], is_needed: Bool[Array, ""]) -> Tiles:
+        """With the rows marked `behind` moved to the end of every column, keeping the order on both sides."""
+        second = jnp.int32(len(self.keys) // 2)
+
+        def move(number: Array, keys: Array) -> Array:
+            tile = stored(self._replace(keys=keys).tile(number))
+            cell = stored(second + number * self.shape.cells + partition(tile, behind))
+            return keys.at[cell.ravel()].set(
+                tile.ravel(), mode="promise_in_bounds", unique_indices=True, wrap_negative_indices=False
+            )
+
+        keys = self._replace(used=jnp.where(is_needed, self.used, 0)).fold(move, self.keys)
+        return self._replace(keys=keys, first=jnp.where(is_needed, second, self.first))
