@@ -12,8 +12,8 @@ def stored(array: Array) -> Array:
     division in the index of a loop that would otherwise use vector instructions. It drops
     `optimization_barrier` before fusing, but never fuses through a scatter, even one that writes nothing.
     """
-    # Distinct numbers stay constants; equal ones would be broadcast again on every call.
+    # Distinct numbers stay constants; equal ones, or 0 and 1 in that order, would be computed again on every call.
     outside = np.add.outer([0, 1], array.shape).astype(np.int32)
     axes = tuple(range(array.ndim))
-    nothing = np.array([0, 1], array.dtype)
+    nothing = np.array([1, 0], array.dtype)
     return lax.scatter(array, outside, nothing, lax.ScatterDimensionNumbers((), axes, axes), mode="drop")

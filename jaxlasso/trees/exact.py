@@ -95,11 +95,12 @@ class _Level:
 
         (g, h), weight = sample.derivatives, jnp.where(self.total.h > 0, self.total.h, 1.0)
         mean, spread = self.total.g / weight, jnp.sqrt(self.scale) * jnp.sqrt(weight)
-        self.centred = stored((g - h * take(mean, node)) / take(jnp.where(spread > 0, spread, 1), node))
-        self.share = h / take(weight, node)
+        # In one array: with over eight operations ready at once, XLA hands some to other threads, which costs more.
+        by_node = stored(jnp.stack([*self.total, mean, spread, splits.TIE * self.scale]))
+        _, h_own, mean_own, spread_own, _ = (take(part, node) for part in by_node)
+        self.centred = stored((g - h * mean_own) / jnp.where(spread_own > 0, spread_own, 1))
+        self.share = h / jnp.where(h_own > 0, h_own, 1)
         self.ends = ((self.at != jnp.append(self.at[1:], 0)) & (self.at > 0)).astype(float)[None]
-        # In one gather: with many operations ready at once, XLA hands some to other threads, which costs more.
-        by_node = jnp.stack([*self.total, mean, spread, splits.TIE * self.scale])
         g_here, h_here, self.mean, self.spread, self.tie = stored(take(by_node, (slice(None), self.at)))[:, None]
         self.here = Sums(g_here, h_here)
         self.common_h = self._left_h(row[None]) if promises.uniform else None
@@ -108,7 +109,8 @@ class _Level:
         """Of every node. Ties go to the lowest column, then the lowest threshold."""
         shape, positions = (self.tiles.shape.width, self.rows), jnp.int32(self.rows)
         cells = self.tiles.shape.cells
-        leaders = self.tiles.fold(self._challenge, _Leaders(jnp.zeros(shape), jnp.zeros(cells, jnp.int32)))
+        nothing = stored(jnp.broadcast_to(0 * self.tie, shape))  # plain zeros would be ready too early, as above
+        leaders = self.tiles.fold(self._challenge, _Leaders(nothing, (nothing.ravel() > 0).astype(jnp.int32)))
         score = abs(leaders.signed_score)
         best = jnp.zeros(self.nodes).at[self.at].max(score.max(axis=0), mode="promise_in_bounds")
         is_tied = score >= take(best, self.at)[None] - self.tie
