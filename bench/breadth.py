@@ -122,7 +122,7 @@ def main():
         for side in ("ours", "peer"):
             if side in options.sides or f"{side} {name} {size}" not in found:
                 with tempfile.TemporaryDirectory() as cache:
-                    env = {"XDG_CACHE_HOME": cache} if side == "ours" else ONE_THREAD
+                    env = {"JAXLASSO_CACHE": cache} if side == "ours" else ONE_THREAD
                     arguments = {"side": side, "name": name, "size": size}
                     figures = measure("bench.breadth:contender", arguments, repeats=0, env=env).figures
                 found[f"{side} {name} {size}"] = figures

@@ -93,7 +93,7 @@ def rows_of(name: str, job: Job, interfaces: list[str], random: np.random.Genera
             left, cache = folder / f"{name} {interface}", folder / "cache"
             if number:
                 shutil.copytree(left, cache)
-            times.append(wall(commands[interface], {"JAXLASSO_CACHE": str(cache), "XDG_CACHE_HOME": str(cache)}))
+            times.append(wall(commands[interface], {"JAXLASSO_CACHE": str(cache)}))
             shutil.rmtree(cache) if number else cache.rename(left)
 
     def ratio(value: float, target: float) -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -10,3 +10,6 @@ if TYPE_CHECKING:
     from jax import Array
 
 Values = TypeVar("Values", np.ndarray, "Array")
+
+# An array of either kind, in code that uses only what both offer. A type checker is shown NumPy's.
+AnyArray: TypeAlias = np.ndarray

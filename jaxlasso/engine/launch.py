@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable
 from contextlib import nullcontext
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+from jaxtyping import PyTree
 
 from jaxlasso.core.errors import TooLargeError
 from jaxlasso.engine import memory
@@ -20,7 +21,7 @@ from jaxlasso.engine.threads import in_parallel, one_blas_thread, thread_count
 
 _CPU_BATCH_BYTES = 2**24  # lanes are grouped up to this size, so that launching costs little beside them
 _CPU_BATCH_LANES = 32
-_WORTH_BLAS_THREADS = 2**26  # bytes in a lone lane; in a smaller one they only wait for XLA's
+WORTH_BLAS_THREADS = 2**26  # bytes in a lone lane; in a smaller one they only wait for XLA's
 _SMALL_BYTES = 2**16  # a smaller array is cheaper to pass with each launch than to place beforehand
 _USE_LESS = "Use fewer rows, columns, points or workers, or a device with more memory."
 
@@ -45,22 +46,61 @@ def run(
     is set. With `finish`, each batch's outputs and lanes are passed to it, and its results are listed.
     `Program` describes `fused_sums` and `quick_compile`.
     """
+    launcher = Launcher(
+        kernel,
+        tuple(static.items()),
+        resolve(device),
+        lane_bytes,
+        _CPU_BATCH_BYTES,
+        lockstep,
+        fused_sums,
+        quick_compile,
+    )
+    return launcher.run(shared, lanes, finish)
+
+
+class Launcher(NamedTuple):
+    """The arguments of `run`, for a kernel that is launched again and again."""
+
+    kernel: Kernel
+    static: tuple[tuple[str, Hashable], ...]
+    platform: str
+    lane_bytes: int
+    batch_bytes: int  # on a CPU, lanes are grouped up to this size
+    lockstep: bool = False
+    fused_sums: bool = False
+    quick_compile: bool = True
+
+    def run(self, shared: PyTree, lanes: PyTree, finish: Callable[[PyTree, slice], PyTree] | None = None) -> PyTree:
+        return _run(self, shared, lanes, finish)
+
+    def prepare(self, shared: PyTree, lane: PyTree) -> None:
+        """Start to compile for lanes like this one, if the program does not depend on how many there will be."""
+        program = self.program(1)
+        if not program.lockstep and len(local_devices(self.platform)) == 1:
+            capacity = _plan(program, 1, 1, self.batch_bytes // self.lane_bytes)[0]
+            program.prepare(shared, jax.tree.map(lambda a: np.broadcast_to(a, (capacity, *a.shape[1:])), lane))
+
+    def program(self, count: int) -> Program:
+        devices = min(len(local_devices(self.platform)), count)
+        # Not on several CPU devices: there, batched LAPACK calls can each wait for threads that the others hold.
+        lockstep = self.platform != "cpu" or (self.lockstep and devices == 1)
+        return Program(self.kernel, self.static, self.platform, lockstep, devices, self.fused_sums, self.quick_compile)
+
+
+def _run(launcher: Launcher, shared: PyTree, lanes: PyTree, finish: Callable[[PyTree, slice], PyTree] | None) -> PyTree:
     check_not_forked()
     memory.keep_freed_memory()
-    platform = resolve(device)
     count = len(jax.tree.leaves(lanes)[0])
-    devices = min(len(local_devices(platform)), count)
-    # Not on several CPU devices: there, batched LAPACK calls can each wait for threads that the others hold.
-    lockstep = platform != "cpu" or (lockstep and devices == 1)
-    program = Program(kernel, tuple(static.items()), platform, lockstep, devices, fused_sums, quick_compile)
-    shared_bytes = sum(leaf.nbytes for leaf in jax.tree.leaves(shared))
+    program, platform, lane_bytes = launcher.program(count), launcher.platform, launcher.lane_bytes
+    devices, shared_bytes = program.devices, sum(leaf.nbytes for leaf in jax.tree.leaves(shared))
     room = memory.lanes_that_fit(count, lane_bytes, shared_bytes, platform)
-    capacity, size, threads = _plan(program, count, room, lane_bytes)
+    capacity, size, threads = _plan(program, count, room, launcher.batch_bytes // lane_bytes)
     try:
         with numerics(platform):
             shared = jax.tree.map(lambda a: a if a.nbytes < _SMALL_BYTES else program.place(a), shared)
     except Exception as error:
-        if not _is_out_of_memory(error):
+        if not is_out_of_memory(error):
             raise
         raise TooLargeError(f"The {platform} device ran out of memory for the data. {_USE_LESS}") from error
 
@@ -68,14 +108,15 @@ def run(
 
     def attempt(start: int, stop: int, capacity: int) -> Any:
         """The outputs of these lanes, or None if the device has no room for so many."""
-        index = np.minimum(np.arange(start, start + capacity), stop - 1)  # padding repeats the last lane
+        padded = np.minimum(np.arange(start, start + capacity), stop - 1)  # padding repeats the last lane
+        index = slice(start, stop) if stop - start == capacity else padded
         try:
-            batch = jax.tree.map(lambda leaf: leaf[index], lanes)
             with numerics(platform):
+                batch = jax.tree.map(lambda leaf: leaf[index], lanes)
                 outputs = program.compile(shared, batch)(shared, batch, np.int32(stop - start))
                 return jax.tree.map(lambda leaf: np.asarray(leaf)[: stop - start], outputs)
         except Exception as error:
-            if not _is_out_of_memory(error):
+            if not is_out_of_memory(error):
                 raise
             if capacity > devices:
                 too_many.add(capacity)
@@ -97,14 +138,14 @@ def run(
                 raise TooLargeError(f"The {platform} device ran out of memory for a single fit. {_USE_LESS}")
         return parts, todo
 
-    with one_blas_thread() if lane_bytes < _WORTH_BLAS_THREADS else nullcontext():
+    with one_blas_thread() if lane_bytes < WORTH_BLAS_THREADS else nullcontext():
         batches = list(in_parallel(solve, [range(count)[at : at + size] for at in range(0, count, size)], threads))
         # A lane that had no room beside the other threads' lanes may have it alone.
         parts = [part for done, left in batches for part in (*done, *solve(left, alone=True)[0])]
     return parts if finish is not None else jax.tree.map(_joined, *parts)
 
 
-def _is_out_of_memory(error: Exception) -> bool:
+def is_out_of_memory(error: Exception) -> bool:
     """JAX raises its own error on a program's first call, and a plain ValueError on later ones."""
     if isinstance(error, jax.errors.JaxRuntimeError | ValueError):
         return "RESOURCE_EXHAUSTED" in str(error) or "Out of memory" in str(error)
@@ -113,12 +154,14 @@ def _is_out_of_memory(error: Exception) -> bool:
 
 def _joined(*parts: np.ndarray) -> np.ndarray:
     """One output of all batches. A large one is aligned, so that a later launch can share it without a copy."""
+    if len(parts) == 1:
+        return parts[0]
     if parts[0].nbytes < _SMALL_BYTES:
         return np.concatenate(parts)
     return np.concatenate(parts, out=aligned_zeros((sum(map(len, parts)), *parts[0].shape[1:]), parts[0].dtype))
 
 
-def _plan(program: Program, count: int, room: int, lane_bytes: int) -> tuple[int, int, int]:
+def _plan(program: Program, count: int, room: int, grouped: int) -> tuple[int, int, int]:
     """The lanes that a batch is padded to, the lanes that it holds, and the threads that launch batches."""
     most = current().batch_size or 2**31
     if program.platform != "cpu" or program.devices > 1:
@@ -128,7 +171,7 @@ def _plan(program: Program, count: int, room: int, lane_bytes: int) -> tuple[int
     if room < count:
         most = min(most, room // threads)
     # In turn, padding is skipped, so the capacity can ignore the count and one program serves every count.
-    capacity = min(max(_CPU_BATCH_BYTES // lane_bytes, 1), _CPU_BATCH_LANES, most)
+    capacity = min(max(grouped, 1), _CPU_BATCH_LANES, most)
     rounds = -(-count // (capacity * threads))
     size = -(-count // (rounds * threads))
     return (size if program.lockstep else capacity), size, threads

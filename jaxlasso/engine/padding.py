@@ -9,6 +9,21 @@ import numpy as np
 
 from jaxlasso.core.data import Rows
 
+_COARSE = (32, 48, 80, 128, 208, 320, 512)  # about 1.6 times apart
+
+
+def fine_class(size: int) -> int:
+    """`size` rounded up to one of three steps in each doubling: 64, 80, 104, 128, 160, and so on."""
+    if size <= 64:
+        return next(step for step in (8, 16, 24, 32, 48, 64) if step >= size)
+    unit = 1 << (int(size - 1).bit_length() - 4)
+    return next(step * unit for step in (10, 13, 16) if step * unit >= size)
+
+
+def size_class(size: int) -> int:
+    """`size` rounded up to a few coarse classes while compiling costs more than padding, and finely past that."""
+    return next((step for step in _COARSE if step >= size), None) or fine_class(size)
+
 
 def bucket(size: int, least: int = 8) -> int:
     """`size` rounded up to a multiple of `least`, and past 128 to one of eight steps between powers of two."""

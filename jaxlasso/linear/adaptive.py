@@ -10,10 +10,11 @@ from jaxtyping import Array, Float, Int
 
 from jaxlasso.core.data import Rows
 from jaxlasso.core.metrics import Metric
-from jaxlasso.linear import design, homotopy, pilot, screening
+from jaxlasso.linear import design, pilot, screening
 from jaxlasso.linear.certificate import certify
 from jaxlasso.linear.indexing import first_least, row
 from jaxlasso.linear.quadratic import DataForm, GramForm, Path, Terms
+from jaxlasso.linear.solvers import homotopy
 
 MOST_COLUMNS = 128  # past this, a solver that holds only the support is faster
 EXACT = 1e-10  # the gap of a path that has lost nothing but rounding
@@ -116,7 +117,7 @@ def _path(
     terms = Terms(weight * unit, unit**2, -bound, bound)
     top = pilot.CLEARANCE * (jnp.abs(problem.target) / terms.l1_factor).max()
     path = Path(top * ratio, jnp.full(len(ratio), l2), jnp.int32(len(ratio)))
-    coef, steps, _ = homotopy.solve(problem, terms, path, max_iter, len(unit))
+    coef, steps, *_ = homotopy.from_the_top(problem, terms, path, max_iter)
     gap, unscaled, _ = certify(problem, terms, path, coef)
     # RSS is quadratic in the gain, so the certificate's value spares a second product with the Gram matrix.
     gain, explained = 1 + l2, coef @ problem.target

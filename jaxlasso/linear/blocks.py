@@ -6,94 +6,99 @@ be as fast, but would let those rows into the fold through rounding.
 
 from __future__ import annotations
 
-import math
 from typing import NamedTuple
 
-import jax.numpy as jnp
-from jax import lax
-from jaxtyping import Array, Float, Int
+import numpy as np
 
-from jaxlasso.core.data import Rows
-from jaxlasso.core.fusion import stored
-from jaxlasso.linear import design
-from jaxlasso.linear.indexing import gram_of, row, rows
-from jaxlasso.linear.quadratic import GramForm
+from jaxlasso.core.arrays import AnyArray
+from jaxlasso.linear.design import Scaling
 
-_CHUNK = 2048  # rows
+_MOST_BLOCKS = 12  # in one family of row sets
 
 
-class Block(NamedTuple):
-    """Weighted means, and mean products about them, of the columns x and the responses y."""
+class Folds(NamedTuple):
+    """Lanes as unions of blocks."""
 
-    weight: Array
-    x_mean: Float[Array, " features"]
-    y_mean: Float[Array, " responses"]
-    xx: Float[Array, "features features"]
-    yx: Float[Array, "responses features"]
-    yy: Float[Array, " responses"]
+    train: AnyArray  # (lanes, blocks), padded with -1
+    test: AnyArray  # each lane's one block, or -1 for none
+    response: AnyArray
 
 
-def block_moments(shared: tuple[Float[Array, "features n"], Float[Array, "responses n"]], block: Rows) -> Block:
-    """A long block goes by chunks, so that its rows stay in cache and its scratch memory does not grow."""
-    chunks = math.gcd(len(block.weight), 1 << ((len(block.weight) - 1) // _CHUNK).bit_length())
-    if chunks == 1:
-        return _moments(shared, block)
-    parts = Rows(*(values.reshape(chunks, -1) for values in block))
-    features, responses = map(len, shared)
-    shapes = ((), features, responses, (features, features), (responses, features), responses)
-    nothing = Block(*(jnp.zeros(shape) for shape in shapes))
-    return lax.scan(lambda total, part: (_merged(total, _moments(shared, part)), None), nothing, parts)[0]
+class Blocks(NamedTuple):
+    """For each block, its weight, the weighted means of the columns x and responses y, and mean products about them."""
+
+    weight: AnyArray
+    x_mean: AnyArray
+    y_mean: AnyArray
+    xx: AnyArray
+    yx: AnyArray
+    yy: AnyArray
+
+    def products_of(self, folds: Folds, own: Scaling, level: AnyArray) -> tuple[AnyArray, AnyArray]:
+        """Each lane's mean products of its standardised columns: with each other, and with y less its `level`."""
+        weight = self.weight[folds.train] * (folds.train >= 0)
+        share = weight / weight.sum(axis=1, keepdims=True)
+        block, response = (
+            folds.train.__array_namespace__().maximum(folds.train, folds.train[:, :1]),
+            folds.response[:, None],
+        )
+        x_apart, y_apart = self.x_mean[block] - own.center[:, None], self.y_mean[block, response] - level[:, None]
+        yx = (share[:, None] @ (self.yx[block, response] + y_apart[:, :, None] * x_apart))[:, 0]
+        within = share[:, None] @ self.xx[block].reshape(*block.shape, -1)
+        gram = (x_apart * share[:, :, None]).mT @ x_apart
+        gram += within.reshape(gram.shape)
+        gram *= own.inverse_scale[:, :, None]
+        gram *= own.inverse_scale[:, None]
+        return gram, yx * own.inverse_scale
+
+    def mean_square_error(self, folds: Folds, slopes: AnyArray, center: AnyArray, level: AnyArray) -> AnyArray:
+        """Of each lane's fits on its test block, from the block's moments alone. NaN for a lane that has none."""
+        block, response = folds.test, folds.response
+        shift = (slopes @ (self.x_mean[block] - center)[:, :, None])[:, :, 0]
+        bias = (self.y_mean[block, response] - level)[:, None] - shift
+        explained = (slopes * (2 * self.yx[block, response][:, None] - slopes @ self.xx[block])).sum(axis=-1)
+        error = bias**2 + (self.yy[block, response][:, None] - explained).clip(0)
+        return error.__array_namespace__().where(block[:, None] < 0, np.nan, error)
 
 
-def _merged(a: Block, b: Block) -> Block:
-    share = b.weight * design.reciprocal(a.weight + b.weight)
-    x_apart, y_apart = b.x_mean - a.x_mean, b.y_mean - a.y_mean
-
-    def product(own: Array, other: Array, between: Array) -> Array:
-        return (1 - share) * (own + share * between) + share * other
-
-    return Block(
-        a.weight + b.weight,
-        a.x_mean + share * x_apart,
-        a.y_mean + share * y_apart,
-        product(a.xx, b.xx, x_apart[:, None] * x_apart),
-        product(a.yx, b.yx, y_apart[:, None] * x_apart),
-        product(a.yy, b.yy, y_apart**2),
-    )
-
-
-def _moments(shared: tuple[Array, Array], block: Rows) -> Block:
-    weight = block.weight.sum()
-    share = block.weight * design.reciprocal(weight)
-    (x, x_mean), (y, y_mean) = (design.deviations(design.take_rows(part, block), share) for part in shared)
-    x, y = x * jnp.sqrt(share), y * jnp.sqrt(share)
-    return Block(weight, x_mean, y_mean, gram_of(x), y @ x.T, (y * y).sum(axis=1))
-
-
-def combine(
-    blocks: Block, members: Int[Array, " blocks"], response: Array, pivot: Array, frame: design.Frame
-) -> tuple[GramForm, design.Scaling, Array]:
-    """The standardised problem on a union of blocks, its scaling, and the centre of y."""
-    index = jnp.where(members < 0, members[0], members)
-    weight = jnp.where(members < 0, 0, blocks.weight[index])
+def moments(columns: AnyArray, responses: AnyArray, position: AnyArray, weight: AnyArray) -> Blocks:
+    """Of the one block with these rows."""
     share = weight / weight.sum()
-    x_apart, x_mean = design.deviations(blocks.x_mean[index].T, share)
-    y_apart, y_mean = (part[0] for part in design.deviations(blocks.y_mean[index, response][None], share))
-    xx = jnp.tensordot(share, rows(blocks.xx, index), 1) + (x_apart * share) @ x_apart.T
-    yx = share @ blocks.yx[index, response] + x_apart @ (share * y_apart)
-    yy = share @ (blocks.yy[index, response] + y_apart**2)
-    own = design.scaling(x_mean, jnp.diagonal(xx), pivot, frame)
-    level = jnp.where(frame.intercept, y_mean, 0)
-    (x_off, scale), y_off = stored(jnp.stack([x_mean - own.center, own.inverse_scale])), y_mean - level
-    gram = (xx + x_off[:, None] * x_off) * scale[:, None] * scale
-    return GramForm(gram, (yx + y_off * x_off) * scale, yy + y_off**2), own, level
+    (x, x_mean), (y, y_mean) = (_deviations(part.take(position, axis=1), share) for part in (columns, responses))
+    return Blocks(weight.sum(), x_mean, y_mean, x @ x.T, y @ x.T, (y * y).sum(axis=1))
 
 
-def mean_square_error(
-    blocks: Block, index: Array, response: Array, own: design.Scaling, level: Array, coef: Float[Array, "... features"]
-) -> Float[Array, "..."]:
-    """Of a fit's predictions on one block, from the block's moments alone. NaN if `index` is -1."""
-    block, slopes = Block(*(row(part, jnp.maximum(index, 0)) for part in blocks)), coef * own.inverse_scale
-    bias = block.y_mean[response] - level - slopes @ (block.x_mean - own.center)
-    spread = block.yy[response] + (slopes * (slopes @ block.xx - 2 * block.yx[response])).sum(axis=-1)
-    return jnp.where(index < 0, jnp.nan, bias**2 + jnp.maximum(spread, 0))
+def _deviations(x: AnyArray, share: AnyArray) -> tuple[AnyArray, AnyArray]:
+    """From the mean, times the root of each row's share. They go by way of one row, so that a constant's are 0."""
+    origin = x[:, 0].copy()
+    x -= origin[:, None]
+    shift = x @ share
+    x -= shift[:, None]
+    x *= share**0.5
+    return x, origin + shift
+
+
+def partition(present: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Block masks, and for each row set its blocks, padded with -1.
+
+    Neighbouring row sets, such as the folds of one tuning, form a family for as long as they cut the rows into no
+    more blocks than there are row sets, give or take two.
+    """
+    masks: list[np.ndarray] = []
+    members: list[np.ndarray] = []
+    start = 0
+    while start < len(present):
+        pattern, stop = present[start].astype(np.int64), start + 1
+        while stop < min(len(present), start + _MOST_BLOCKS):
+            finer = pattern | (present[stop].astype(np.int64) << (stop - start))
+            if np.count_nonzero(np.bincount(finer)[1:]) > min(stop - start + 3, _MOST_BLOCKS):
+                break
+            pattern, stop = finer, stop + 1
+        codes = np.flatnonzero(np.bincount(pattern)[1:]) + 1
+        members += [len(masks) + np.flatnonzero(codes >> bit & 1) for bit in range(stop - start)]
+        masks += list(pattern == codes[:, None])
+        start = stop
+    padded = np.full((len(members), max(map(len, members))), -1, np.int32)
+    for lane, own in enumerate(members):
+        padded[lane, : len(own)] = own
+    return np.array(masks), padded

@@ -42,29 +42,26 @@ def duality_gap(
     l1: Float[Array, "... features"],
     l2: Float[Array, "... features"],
     terms: Terms,
-    outside: Array | float = 0.0,
 ) -> Float[Array, "..."]:
     """Primal minus dual objective over the objective of the null model, with 0/0 as 0.
 
     The elastic net is taken as a lasso on data with added rows, and the dual point is its residual, scaled down
-    until feasible. `outside` is the largest |gradient| / l1 among columns that are not given. No scaling makes an
-    unpenalised column feasible, so its pull is charged in full, over a distance of |b| + sd(y).
+    until feasible. No scaling makes an unpenalised column feasible, so its pull is charged in full, over a distance
+    of |b| + sd(y).
     """
-    gap, shrink = penalty_gap(gradient, coef, total, l1, l2, terms, outside)
+    gap, shrink = penalty_gap(gradient, coef, total, l1, l2, terms)
     gap += (1 - shrink) ** 2 / 2 * rss
     return jnp.where(gap == 0, 0, 2 * gap / total)
 
 
-def penalty_gap(
-    gradient: Array, coef: Array, total: Array, l1: Array, l2: Array, terms: Terms, outside: Array | float
-) -> tuple[Array, Array]:
+def penalty_gap(gradient: Array, coef: Array, total: Array, l1: Array, l2: Array, terms: Terms) -> tuple[Array, Array]:
     """The part of `duality_gap` that is the same for every loss, and the factor that scales the residual."""
     slope, size = gradient - l2 * coef, jnp.abs(coef)
     scale = jnp.sqrt(total)
     penalised = l1 > _NO_PENALTY * scale
     push = jnp.where(jnp.where(slope > 0, coef < terms.upper, coef > terms.lower), jnp.abs(slope), 0)
     excess = jnp.where(penalised, push / l1, 0).max(axis=-1)
-    shrink = 1 / jnp.maximum(jnp.maximum(excess, outside), 1)
+    shrink = 1 / jnp.maximum(excess, 1)
     scaled = shrink[..., None] * slope
     # Zero for a coefficient held at a bound, whose slack the dual's conjugate term takes up.
     slack = jnp.maximum(l1 * size - scaled * coef, 0)

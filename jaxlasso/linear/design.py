@@ -29,9 +29,6 @@ class Scaling(NamedTuple):
     inverse_scale: Float[Array, " features"]  # gives z a mean square of 1; 0 for a column that cannot be used
     unit: Float[Array, " features"]  # the penalised coefficient is `unit` times the coefficient of z
 
-    def take(self, columns: Array) -> Scaling:
-        return Scaling(*(values[columns] for values in self))
-
     def apply(self, x: Float[Array, "features rows"], missing: bool) -> Float[Array, "features rows"]:
         return (impute(x, self.mean, missing) - self.center[:, None]) * self.inverse_scale[:, None]
 
@@ -74,12 +71,13 @@ def deviations(
 
 def scaling(mean: Array, variance: Array, pivot: Array, frame: Frame) -> Scaling:
     """A column is constant when its spread is under the rounding of its own values."""
-    sd = jnp.sqrt(variance)
-    sd = jnp.where(sd > jnp.finfo(sd.dtype).eps * jnp.abs(mean + pivot), sd, 0)
-    scale = jnp.where(frame.intercept, sd, jnp.hypot(sd, mean))
-    inverse_scale = reciprocal(jnp.where(frame.standardize & (sd == 0), 0, scale))
-    unit = jnp.where(frame.standardize, sd, 1) * inverse_scale
-    return Scaling(mean, jnp.where(frame.intercept, mean, 0), inverse_scale, unit)
+    xp = variance.__array_namespace__()
+    sd = xp.sqrt(variance)
+    sd = sd * (sd > xp.finfo(sd.dtype).eps * abs(mean + pivot))
+    center = mean * frame.intercept
+    scale = xp.sqrt(sd**2 + (mean - center) ** 2)
+    inverse_scale = reciprocal(scale * (~frame.standardize | (sd > 0)))
+    return Scaling(mean, center, inverse_scale, xp.where(frame.standardize, sd, 1) * inverse_scale)
 
 
 def standardised(
@@ -105,4 +103,4 @@ def in_data_units(coef: Array, level: Array, own: Scaling, pivot: Array) -> tupl
 
 def reciprocal(values: Array) -> Array:
     """1 / values, with 0 in place of infinity."""
-    return jnp.where(values > 0, 1 / jnp.where(values > 0, values, 1), 0)
+    return 1 / values.__array_namespace__().where(values > 0, values, jnp.inf)

@@ -9,7 +9,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Bool, Float, Int
 
 from jaxlasso.linear.indexing import gram_of, inner
 
@@ -69,9 +69,6 @@ class Terms(NamedTuple):
     lower: Float[Array, " features"]
     upper: Float[Array, " features"]
 
-    def take(self, columns: Array) -> Terms:
-        return Terms(*(values[columns] for values in self))
-
 
 class Path(NamedTuple):
     """The strengths of the penalty at each point, strongest first. Points past `count` are padding."""
@@ -88,10 +85,15 @@ class Path(NamedTuple):
 class Limits(NamedTuple):
     tol: Array  # on the relative duality gap
     max_iter: Array  # on the steps at one point
-    exact: Array  # go on to the rounding error: for a model that is handed to the user
+    exact: Array  # go on to the rounding error, as for a model that is handed to the user; one flag, or one per point
+    samples: Array  # how many training rows there are
+
+    def at(self, point: Array) -> Limits:
+        return self._replace(exact=self.exact[point]) if self.exact.ndim else self
 
 
 class Solved(NamedTuple):
     coef: Float[Array, "points features"]
     steps: Int[Array, " points"]
-    reached: Array  # how many points were solved; fewer than asked only if the solver ran out of slots
+    reached: Array  # how many points were solved; fewer than asked if the solver ran out of slots, or gave up
+    diverged: Bool[Array, " points"] | None = None  # no finite solution exists

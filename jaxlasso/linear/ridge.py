@@ -13,7 +13,7 @@ from jaxlasso.core.data import Rows
 from jaxlasso.core.metrics import Metric
 from jaxlasso.linear import design
 from jaxlasso.linear.indexing import gram_of, transposed
-from jaxlasso.linear.inverse import inverse_root
+from jaxlasso.linear.solvers.inverse import inverse_root
 
 _NULL = 1e-14  # eigenvalues under this share of the largest are rounding
 _WELL_POSED = 1e-7  # an alpha past this share of the trace leaves a Cholesky factor nine digits

@@ -14,10 +14,13 @@ from jaxlasso.core.grid import Axes, Grid
 from jaxlasso.core.metrics import Metric
 from jaxlasso.engine.launch import run
 from jaxlasso.engine.padding import bucket, compact, positions_of
+from jaxlasso.engine.paths.solving import kept_lanes, solve_paths
+from jaxlasso.engine.paths.survey import survey
+from jaxlasso.engine.tables import shared_table
 from jaxlasso.linear import adaptive, pilot
+from jaxlasso.linear.coefficients import Coefficients, Entries
 from jaxlasso.models import linear, ranges
 from jaxlasso.models.base import Regressor
-from jaxlasso.models.paths import solve_paths
 from jaxlasso.models.penalised import Penalised, Screen
 from jaxlasso.models.pilot import least_bic, ratio_penalty
 from jaxlasso.selection.criteria import check_sample_size
@@ -101,7 +104,7 @@ class AdaptiveElasticNet(Regressor, linear.Linear):
         order = np.argsort(-ratio, axis=1, kind="stable")
         falling = np.take_along_axis(ratio, order, axis=1)[:, np.minimum(range(bucket(points, 10)), points - 1)]
         columns = positions_of(allowed, allowed.sum(axis=1).max())
-        table, most_steps = linear.shared_table(data, self.fit_intercept), np.int32(min(self.max_iter, 2**30))
+        table, most_steps = shared_table(data, self.fit_intercept), np.int32(min(self.max_iter, 2**30))
         shared: Any = (table, linear.responses(data), self.frame, most_steps)
         rows = (compact(lanes.train), linear.test_rows(lanes, metric))
         settings = (np.full((count, 1), float(value)) for value in (self.l2, self.gamma))
@@ -120,11 +123,11 @@ class AdaptiveElasticNet(Regressor, linear.Linear):
             measures["loss"] = out.loss[given]
         if not keep:
             return Fits(status, measures)
-        kept, fit = linear.kept_lanes(lanes), np.arange(ratio.size).reshape(ratio.shape)
+        kept, fit = kept_lanes(lanes), np.arange(ratio.size).reshape(ratio.shape)
         fill = np.zeros(allowed.shape)
         fill[allowed] = out.fill[columns >= 0]
-        store = linear.Coefficients.of(
-            [linear.Entries.of(out.coef[given][kept], fit[kept], columns[kept, None])],
+        store = Coefficients.of(
+            [Entries.of(out.coef[given][kept], fit[kept], columns[kept, None])],
             out.intercept[given],
             allowed.shape[1],
             fill if self.accepts_nan else None,
@@ -138,19 +141,16 @@ class AdaptiveElasticNet(Regressor, linear.Linear):
         self, data: Data, lanes: Lanes, allowed: np.ndarray, ratio: np.ndarray, metric: Metric | None, keep: bool
     ) -> Fits:
         """Each stage on the path solvers that suit the data's shape."""
-        y, p = linear.responses(data)[lanes.response], allowed.shape[1]
-        found = linear.run_survey(data, lanes.train, y, self.frame)
-        unit, inverse_scale = found.scaling.unit[:, :p], found.scaling.inverse_scale[:, :p]
-        pull = allowed * np.abs(found.gradient[:, :p]) / np.where(unit > 0, unit, 1)
+        found = survey(data, lanes, self.frame)
+        unit, inverse_scale = found.scaling.unit, found.scaling.inverse_scale
+        pull = allowed * np.abs(found.gradient[:, 0]) / np.where(unit > 0, unit, 1)
 
         def penalty(weight: Any, ratio: np.ndarray) -> Any:
             top = (pull / weight).max(axis=1, keepdims=True)
             return ratio_penalty(allowed, weight, np.where(top > 0, top, 1) * ratio, self.l2)
 
         coef, settled = least_bic(self, data, lanes, penalty(1.0, pilot.RATIOS))
-        y, m = np.where(lanes.train > 0, y[:, : len(data.X)], 0), lanes.train.sum(axis=1, keepdims=True)
-        y = y - self.fit_intercept * np.average(y, axis=1, weights=lanes.train, keepdims=True)
-        sd = np.sqrt(np.average(y**2, axis=1, weights=lanes.train, keepdims=True))
+        m, sd = lanes.train.sum(axis=1, keepdims=True), np.sqrt(found.null.total)[:, None]
         weight = pilot.adaptive_weights(coef * unit / np.where(unit > 0, inverse_scale, 1), sd, m, self.gamma)
-        fits = solve_paths(self, data, lanes, penalty(weight, ratio), metric, keep)
+        fits = solve_paths(data, lanes, penalty(weight, ratio), self.path_options, metric, keep)
         return replace(fits, status=np.where(settled[:, None], fits.status, np.int8(Status.UNFINISHED)))

@@ -12,7 +12,9 @@ from jaxlasso.core.losses.squares import Squares
 from jaxlasso.core.null import null_level
 from jaxlasso.engine.launch import run
 from jaxlasso.engine.padding import bucket, marked_at, pad, positions_of
+from jaxlasso.engine.tables import shared_table
 from jaxlasso.linear import adaptive, pilot, screening
+from jaxlasso.linear.penalties.reweighted import Scad
 from jaxlasso.models import linear
 from jaxlasso.models.concave import SCAD
 from jaxlasso.models.elastic_net import Lasso
@@ -30,7 +32,7 @@ class Association:
 
     def __init__(self, data: Data, lanes: Lanes) -> None:
         self._data, self._parts, self.shares = _as_least_squares(data, lanes._replace(test=None))
-        self._table, self._p = linear.shared_table(self._data, True), data.X.shape[1]
+        self._table, self._p = shared_table(self._data, True), data.X.shape[1]
         self._y = linear.responses(self._data)
         self._own = np.arange(self._parts.size).reshape(self.shares.shape)
         self._correlation, self._sd, self._variance = self._marginal()
@@ -55,7 +57,7 @@ class Association:
         top = (self._correlation[parts] * allowed).max(axis=1, keepdims=True) * self._sd[parts, None]
         path = ratio_penalty(allowed, 1.0, np.where(top > 0, top, 1) * pilot.RATIOS)
         if penalty == "scad":
-            path = replace(path, then="scad", shape=np.full(top.shape, SCAD().gamma))
+            path = replace(path, refit=Scad(SCAD().gamma))
         coef, _ = least_bic(Lasso(), self._data, self._parts.take(parts), path)
         return self._in_any_part(coef != 0, launched, lanes)
 

@@ -2,31 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-from typing import Any, ClassVar
+from typing import Any
 
-import numpy as np
-
-from jaxlasso.core.data import Data, Lanes
+from jaxlasso.linear.penalties.base import Refit
+from jaxlasso.linear.penalties.reweighted import Mcp, Scad
 from jaxlasso.models import ranges
 from jaxlasso.models.elastic_net import LeastSquaresPath
-from jaxlasso.models.paths import Penalty
 from jaxlasso.models.penalised import Screen
 
 
-class _Concave(LeastSquaresPath):
-    """Two reweighted-lasso steps from the lasso at the same alpha (Zou and Li, 2008), each certified."""
-
-    kind: ClassVar[str]
-    gamma: float
-    l1_ratio = 1.0
-
-    def _penalty(self, data: Data, lanes: Lanes, alpha: np.ndarray, relax: np.ndarray) -> Penalty:
-        lasso = super()._penalty(data, lanes, alpha, relax)
-        return replace(lasso, then=self.kind, shape=np.full((lanes.size, 1), float(self.gamma)))
-
-
-class SCAD(_Concave):
+class SCAD(LeastSquaresPath):
     """Smoothly clipped absolute deviation (Fan and Li, 2001), by two reweighted steps from the lasso.
 
     A step weights each |b| by the penalty's slope at its last value: alpha up to alpha, then falling in a
@@ -34,7 +19,7 @@ class SCAD(_Concave):
     as for `Lasso`.
     """
 
-    kind = "scad"
+    l1_ratio = 1.0
     ranges = LeastSquaresPath.ranges | {"gamma": ranges.number("a number above 2", lambda value: value > 2)}
 
     def __init__(
@@ -58,8 +43,11 @@ class SCAD(_Concave):
         self.penalty_factor, self.lower, self.upper, self.screen = penalty_factor, lower, upper, screen
         self.solver, self.tol, self.max_iter = solver, tol, max_iter
 
+    def _refit(self, relax: tuple[float, ...]) -> Refit:
+        return Scad(float(self.gamma))
 
-class MCP(_Concave):
+
+class MCP(LeastSquaresPath):
     """The minimax concave penalty (Zhang, 2010), by two reweighted-lasso steps from the lasso.
 
     A step weights each |b| by the penalty's slope at its last value, which falls in a straight line from
@@ -67,7 +55,7 @@ class MCP(_Concave):
     for `Lasso`.
     """
 
-    kind = "mcp"
+    l1_ratio = 1.0
     ranges = LeastSquaresPath.ranges | {"gamma": ranges.number("a number above 1", lambda value: value > 1)}
 
     def __init__(
@@ -90,3 +78,6 @@ class MCP(_Concave):
         self.standardize, self.fit_intercept, self.missing = standardize, fit_intercept, missing
         self.penalty_factor, self.lower, self.upper, self.screen = penalty_factor, lower, upper, screen
         self.solver, self.tol, self.max_iter = solver, tol, max_iter
+
+    def _refit(self, relax: tuple[float, ...]) -> Refit:
+        return Mcp(float(self.gamma))

@@ -11,27 +11,41 @@ from jaxlasso.core.data import Data, Lanes
 from jaxlasso.core.fits import Fits
 from jaxlasso.core.grid import Grid
 from jaxlasso.core.metrics import Metric
-from jaxlasso.models import linear
+from jaxlasso.engine.paths.solving import solve_paths
+from jaxlasso.engine.paths.survey import survey
+from jaxlasso.linear.penalties.base import Penalty, Refit
+from jaxlasso.linear.penalties.relaxed import Relaxed
 from jaxlasso.models.base import Regressor
-from jaxlasso.models.paths import Penalty, solve_paths, whole
 from jaxlasso.models.penalised import Penalised, Screen
 from jaxlasso.models.unpenalised import Reported, Unpenalised
 
 _RIDGE_ABOVE, _RIDGE_DECADES = 100.0, 13.0  # data with little noise wants next to no shrinkage
+_ON_DEMAND = 3  # decades at the foot of a ridge grid, where Newton steps are slow and their fits seldom chosen
+_FEW_COLUMNS, _FEW_ENTRIES = 64, 2**12  # with no more, a whole path costs less than a second call of the engine
 
 
 class PenaltyPath(Penalised):
-    """A model on the path kernels, whatever its loss. A subclass may change the `_penalty`."""
+    """A model on the path engine, whatever its loss. A subclass may change the `_refit`."""
 
     l1_ratio: float
     relax: float
     batched = ("alpha", "relax")
 
+    def refits_with_folds(self, data: Data) -> bool:
+        """Where a lane is cheap, or shares its Gram blocks with the folds."""
+        if not data.loss.is_quadratic:
+            return data.X.size <= _FEW_ENTRIES
+        return data.X.shape[1] <= max(len(data.X) // 2, _FEW_COLUMNS)
+
     def solve(self, data: Data, lanes: Lanes, grid: Grid, metric: Metric | None, keep: bool) -> Fits:
         order = grid.along("alpha", "relax")[0]
-        alpha = grid.column("alpha", self.alpha)[:, order[:, 0]]
-        relax = grid.column("relax", getattr(self, "relax", 0.0))[:, order[0]]
-        return self.solve_penalty(data, lanes, self._penalty(data, lanes, alpha, relax), metric, keep, order)
+        alpha, factor = grid.column("alpha", self.alpha)[:, order[:, 0]], self.factors(data, lanes)
+        refit = self._refit(tuple(grid.column("relax", getattr(self, "relax", 0.0))[0, order[0]].tolist()))
+        penalty = Penalty(alpha * self.l1_ratio, alpha * (1 - self.l1_ratio), factor, factor, *self.bounds(data), refit)
+        return self.solve_penalty(data, lanes, penalty, metric, keep, order)
+
+    def _refit(self, relax: tuple[float, ...]) -> Refit:
+        return Refit() if relax == (0,) else Relaxed(relax)
 
     def solve_penalty(
         self,
@@ -45,80 +59,55 @@ class PenaltyPath(Penalised):
         """`solve_paths`, with the unpenalised columns made to have unique and finite coefficients."""
         position = np.flatnonzero(penalty.l1_factor[0] == 0)  # no screen drops one, so every lane has the same
         if not position.size:
-            return self._solve_paths(data, lanes, penalty, metric, keep, order)
+            return solve_paths(data, lanes, penalty, self.path_options, metric, keep, order)
         free = Unpenalised(data, position, self.frame, penalty.lower, penalty.upper)
         treatments = free.treatments(lanes)
         held = free.spread([own.held for own in treatments])
         penalty = replace(penalty, l1_factor=np.where(held, np.inf, penalty.l1_factor))
         if not data.loss.is_quadratic:
             penalty = replace(penalty, ridge=free.spread([own.ridge for own in treatments]))
-        fits = self._solve_paths(data, lanes, penalty, metric, keep, order)
+        fits = solve_paths(data, lanes, penalty, self.path_options, metric, keep, order)
         return replace(fits, store=fits.store and Reported(fits.store, position, free.unbounded, treatments))
-
-    def _solve_paths(
-        self, data: Data, lanes: Lanes, penalty: Penalty, metric: Metric | None, keep: bool, order: np.ndarray | None
-    ) -> Fits:
-        return solve_paths(self, data, lanes, penalty, metric, keep, order)
-
-    def _penalty(self, data: Data, lanes: Lanes, alpha: np.ndarray, relax: np.ndarray) -> Penalty:
-        factor = self.factors(data, lanes)
-        l1, l2 = alpha * self.l1_ratio, alpha * (1 - self.l1_ratio)
-        then = "relax" if relax.any() or relax.shape[1] > 1 else None
-        return Penalty(l1, l2, factor, factor, *self.bounds(data), then, relax)
 
     def _alpha_range(self, data: Data, row_sets: Lanes) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         factor = self.factors(data, row_sets)
         if self.l1_ratio == 0:
             return self._ridge_range(data, row_sets, factor)
-        return self._range_below(data, row_sets, self.top(data, row_sets, factor), self.l1_ratio)
+        return self._range_below(data, row_sets, self._top(data, row_sets, factor), self.l1_ratio)
 
     def _ridge_range(
         self, data: Data, row_sets: Lanes, factor: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """No alpha zeroes a ridge fit, so its grid spans the eigenvalues: from above their sum down to rounding."""
-        found = linear.run_survey(data, row_sets.train, linear.responses(data)[row_sets.response], self.frame)
-        penalty = found.scaling.unit[:, : factor.shape[1]] ** 2 * np.where(factor < np.inf, factor, 0)
+        found = survey(data, row_sets, self.frame)
+        penalty = found.scaling.unit**2 * np.where(factor < np.inf, factor, 0)
         trace = np.divide(1, penalty, out=np.zeros_like(penalty), where=penalty > 0).sum(axis=1)
         # Where the columns' scales differ, so do their penalties, and each needs the whole range.
         strongest, weakest = penalty.max(axis=1), np.where(penalty > 0, penalty, np.inf).min(axis=1)
-        decades = _RIDGE_DECADES + np.log10(np.maximum(strongest / weakest, 1))
-        return _RIDGE_ABOVE * trace, decades, decades
+        deepest = _RIDGE_DECADES + np.log10(np.maximum(strongest / weakest, 1))
+        decades = deepest if data.loss.is_quadratic else deepest - _ON_DEMAND
+        return _RIDGE_ABOVE * trace * found.null.curvature, decades, deepest
 
-    def top(self, data: Data, row_sets: Lanes, factor: np.ndarray) -> np.ndarray:
+    def _top(self, data: Data, row_sets: Lanes, factor: np.ndarray) -> np.ndarray:
         """For each row set, the least l1 at which every penalised coefficient is zero."""
-        raise NotImplementedError
+        found = survey(data, row_sets, self.frame, self._unpenalised_fit(data, row_sets, factor))
+        (lower, upper), unit = self.bounds(data), found.scaling.unit
+        pull = np.maximum(found.gradient * (upper > 0), -found.gradient * (lower < 0)).max(axis=1)
+        return np.asarray((pull / np.where(unit > 0, unit, 1) / np.where(factor > 0, factor, np.inf)).max(axis=1))
 
     def _unpenalised_fit(self, data: Data, row_sets: Lanes, factor: np.ndarray) -> np.ndarray | None:
-        """The linear predictor (lanes, n) of the unpenalised columns alone, if there are any."""
+        """The linear predictor (lanes, predictors, n) of the unpenalised columns alone, if there are any."""
         if factor.all():
             return None
         alone, ones = np.where(factor == 0, 0, np.inf), np.ones((row_sets.size, 1))
         null = Penalty(ones, 0 * ones, alone, np.zeros_like(alone), *self.bounds(data))
         store = self.solve_penalty(data, row_sets._replace(test=None), null, None, keep=True).store
         assert store is not None
-        return np.stack([store.predict(data, slice(None), lane)[0] for lane in range(row_sets.size)])
+        return np.stack([np.atleast_2d(store.predict(data, slice(None), lane)[0].T) for lane in range(row_sets.size)])
 
 
 class LeastSquaresPath(Regressor, PenaltyPath):
-    """A least-squares model on the path kernels."""
-
-    def refits_with_folds(self, data: Data) -> bool:
-        """Where a lane is cheap, or shares its Gram blocks with the folds, a second launch would cost more."""
-        return whole.suits(*data.X.shape) and data.X.shape[1] <= max(len(data.X) // 2, 64)
-
-    def top(self, data: Data, row_sets: Lanes, factor: np.ndarray) -> np.ndarray:
-        residual = linear.responses(data)[row_sets.response]
-        if (fitted := self._unpenalised_fit(data, row_sets, factor)) is not None:
-            residual[:, : len(data.X)] -= np.where(row_sets.train > 0, fitted, 0)
-        found = linear.run_survey(data, row_sets.train, residual, self.frame)
-        return entry_l1(found, factor, *self.bounds(data))
-
-
-def entry_l1(found: Any, factor: np.ndarray, lower: np.ndarray, upper: np.ndarray) -> np.ndarray:
-    """For each lane of a `Survey`, the l1 at which the first penalised column enters."""
-    gradient, unit = found.gradient[:, : len(lower)], found.scaling.unit[:, : len(lower)]
-    pull = np.maximum(gradient * (upper > 0), -gradient * (lower < 0))
-    return np.asarray((pull / np.where(unit > 0, unit, 1) / np.where(factor > 0, factor, np.inf)).max(axis=1))
+    """A least-squares model on the path engine."""
 
 
 class ElasticNet(LeastSquaresPath):

@@ -15,7 +15,10 @@ from jaxlasso.core.metrics import Metric
 from jaxlasso.engine import memory
 from jaxlasso.engine.launch import run
 from jaxlasso.engine.padding import bucket, compact, pad
+from jaxlasso.engine.paths.solving import kept_lanes
+from jaxlasso.engine.tables import extremes, shared_table
 from jaxlasso.linear import ridge
+from jaxlasso.linear.coefficients import Coefficients, Entries
 from jaxlasso.models import linear
 from jaxlasso.models.elastic_net import LeastSquaresPath
 from jaxlasso.models.penalised import Screen
@@ -57,7 +60,7 @@ class Ridge(LeastSquaresPath):
         """Where one column's penalty is far weaker than another's, the eigenvalues lose the latter to rounding."""
         if not factor.all() or np.isfinite(self.bounds(data)).any() or self.solver == "cd":
             return False
-        spread = 1.0 if self.standardize else np.ptp(linear.extremes(data.X, 0, data.has_missing), axis=0)
+        spread = 1.0 if self.standardize else np.ptp(extremes(data.X, 0, data.has_missing), axis=0)
         weakness = spread / np.sqrt(factor)
         weakness = weakness[weakness > 0]
         return not weakness.size or bool(weakness.max() <= _WIDEST_RATIO * weakness.min())
@@ -79,17 +82,17 @@ class Ridge(LeastSquaresPath):
             measures["loss"] = out.loss[:, :points]
         if not keep:
             return Fits(status, measures)
-        kept, fit = linear.kept_lanes(lanes), np.arange(status.size).reshape(status.shape)
-        entries = [linear.Entries.of(out.coef[kept, :points, :p], fit[kept])]
+        kept, fit = kept_lanes(lanes), np.arange(status.size).reshape(status.shape)
+        entries = [Entries.of(out.coef[kept, :points, :p], fit[kept])]
         fill, done = out.fill if self.accepts_nan else None, np.ones(status.shape, int)
-        store = linear.Coefficients.of(entries, out.intercept[:, :points], p, fill, converged_=done > 0, n_iter_=done)
+        store = Coefficients.of(entries, out.intercept[:, :points], p, fill, converged_=done > 0, n_iter_=done)
         return Fits(status, measures, store)
 
     def _run(
         self, data: Data, lanes: Lanes, alpha: np.ndarray, factor: np.ndarray, metric: Metric | None, keep: bool
     ) -> Any:
         """A `ridge.Result` for `alpha` (lanes, points), with the points padded."""
-        table = linear.shared_table(data, self.fit_intercept)
+        table = shared_table(data, self.fit_intercept)
         features, points = len(table.columns), bucket(alpha.shape[1]) if alpha.shape[1] > 1 else 1
         if keep:
             memory.require(48 * alpha.size * features, f"Keeping {alpha.size:,} dense fits")

@@ -16,7 +16,11 @@ from jaxlasso.core.metrics import Metric
 from jaxlasso.engine import memory
 from jaxlasso.engine.launch import run
 from jaxlasso.engine.padding import bucket, compact, pad, positions_of
+from jaxlasso.engine.paths.solving import kept_lanes
+from jaxlasso.engine.paths.survey import survey
+from jaxlasso.engine.tables import shared_table
 from jaxlasso.linear import subgradient
+from jaxlasso.linear.coefficients import Coefficients, Entries
 from jaxlasso.models import linear, ranges
 from jaxlasso.models.base import Regressor
 from jaxlasso.models.penalised import Penalised, Screen
@@ -91,10 +95,10 @@ class SubgradientLasso(Regressor, linear.Linear):
         grid = Grid.product(axes or {}, row_sets.size)
         if axes is not None:
             return grid
-        found = linear.run_survey(data, row_sets.train, linear.responses(data)[row_sets.response], self.frame)
-        pull = np.abs(found.gradient) / np.where(found.scaling.unit > 0, found.scaling.unit, 1)
+        found = survey(data, row_sets, self.frame)
+        pull = np.abs(found.gradient[:, 0]) / np.where(found.scaling.unit > 0, found.scaling.unit, 1)
         if self.screen is not None:
-            pull *= pad(self._screened(data, row_sets), pull.shape[1])
+            pull *= self._screened(data, row_sets)
         top = 2 * row_sets.train.sum(axis=1) * pull.max(axis=1)
         return grid.with_automatic("lam", top[:, None, None] * _LAM_SHARES)
 
@@ -102,7 +106,7 @@ class SubgradientLasso(Regressor, linear.Linear):
         return True  # the bound falls as rows are added, so a point is eligible only if its refit is stable too
 
     def solve(self, data: Data, lanes: Lanes, grid: Grid, metric: Metric | None, keep: bool) -> Fits:
-        table, p = linear.shared_table(data, self.fit_intercept), data.X.shape[1]
+        table, p = shared_table(data, self.fit_intercept), data.X.shape[1]
         if keep:
             memory.require(48 * lanes.size * grid.size * p, f"Keeping {lanes.size * grid.size:,} dense fits")
         blocks = -(-grid.size // _BLOCK)
@@ -137,15 +141,15 @@ class SubgradientLasso(Regressor, linear.Linear):
             measures["loss"] = by_point(out.loss)
         if not keep:
             return Fits(status, measures)
-        kept = linear.kept_lanes(lanes)
+        kept = kept_lanes(lanes)
         fit = np.arange(status.size).reshape(status.shape)
         fill = out.fill[: lanes.size]
         if columns is not None:
             fill = np.zeros((lanes.size, p))
             fill[screened] = out.fill[: lanes.size][columns >= 0]
         own = np.arange(p) if columns is None else columns[kept, None, :p]
-        store = linear.Coefficients.of(
-            [linear.Entries.of(by_point(out.coef)[kept, :, :p], fit[kept], own)],
+        store = Coefficients.of(
+            [Entries.of(by_point(out.coef)[kept, :, :p], fit[kept], own)],
             by_point(out.intercept),
             p,
             fill if self.accepts_nan else None,

@@ -18,8 +18,8 @@ from tests.contract.models import CASES, ROWS
 
 # A case of the contract for each kernel.
 KERNELS = {
-    "lasso": "jaxlasso.linear.whole",
-    "lasso-working-set": "jaxlasso.linear.working_set",
+    "lasso": "jaxlasso.linear.program",
+    "lasso-working-set": "jaxlasso.linear.program",
     "subgradient": "jaxlasso.linear.subgradient",
     "trees": "jaxlasso.trees.boosting",
 }

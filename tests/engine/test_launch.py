@@ -11,7 +11,7 @@ import jaxlasso as jl
 from jaxlasso.engine import programs, progress, resident, threads
 from jaxlasso.engine.launch import run
 from jaxlasso.linear.indexing import gram_of
-from jaxlasso.linear.inverse import inverse_root
+from jaxlasso.linear.solvers.inverse import inverse_root
 from tests.linear.reference import simulate
 
 

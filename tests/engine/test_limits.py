@@ -168,10 +168,11 @@ def test_programs_are_evicted_and_their_memory_maps_freed(tmp_path, monkeypatch,
         X = np.random.default_rng(0).standard_normal((40, width))
         return jl.Lasso(0.1).fit(X, X[:, 0], device="cpu").coef_
 
-    monkeypatch.setattr(cache, "_folder", tmp_path / "cache" if from_disk else None)
+    monkeypatch.setattr(cache, "_folder", None)
+    monkeypatch.setenv("JAXLASSO_CACHE", str(tmp_path / "cache") if from_disk else "off")
     monkeypatch.setattr(resident, "_programs", OrderedDict())
     monkeypatch.setattr(resident, "_LEAST", 1)
-    widths = range(8, 64, 8)
+    widths = [8, 16, 24, 32, 48, 64, 80]
     expected, *_ = map(fit, widths if from_disk else widths[:1])
     resident._programs.clear()
     before = count_maps()

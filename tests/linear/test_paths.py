@@ -7,7 +7,7 @@ import scipy.sparse
 from numpy.testing import assert_allclose
 
 import jaxlasso as jl
-from jaxlasso.engine import programs
+from jaxlasso.engine.paths import driver
 from tests.linear.reference import duality_gap, simulate, standardise, violation
 
 pytestmark = pytest.mark.filterwarnings("error::jaxlasso.JaxlassoWarning")
@@ -16,15 +16,17 @@ TALL, SMALL_WIDE, WIDE = (48, 24), (32, 120), (32, 2304)
 
 @pytest.fixture
 def launched(monkeypatch):
-    """The (kernel, solver) of every launch."""
+    """For every launch, whether it seats all columns or a working set, and its solver."""
     seen = set()
-    compile_program = programs.Program.compile
+    fit = driver.fit
 
-    def record(program, shared, lanes):
-        seen.add((program.kernel.__name__, getattr(dict(program.static).get("method"), "solver", None)))
-        return compile_program(program, shared, lanes)
+    def record(job, attempt, lane, *others):
+        seen.add(
+            ("blocks" if lane.folds is not None else "whole" if attempt.is_whole else "working set", attempt.solver)
+        )
+        return fit(job, attempt, lane, *others)
 
-    monkeypatch.setattr(programs.Program, "compile", record)
+    monkeypatch.setattr(driver, "fit", record)
     return seen
 
 
@@ -40,15 +42,16 @@ def assert_certified(model, X, y, grid=None, weight=None):
 @pytest.mark.parametrize(
     ("shape", "options", "route"),
     [
-        (TALL, {"l1_ratio": 1}, ("solve_whole", "homotopy")),
-        (TALL, {"l1_ratio": 0.5}, ("solve_whole", "splitting")),
-        (TALL, {"l1_ratio": 0.5, "solver": "cd"}, ("solve_whole", "cd")),
-        (SMALL_WIDE, {"l1_ratio": 1}, ("solve_whole", "homotopy")),
-        (SMALL_WIDE, {"l1_ratio": 0.05}, ("solve_whole", "dual_newton")),
-        (WIDE, {"l1_ratio": 1}, ("advance", "active_set")),
-        (WIDE, {"l1_ratio": 0.02}, ("advance", "dual_newton")),
-        (WIDE, {"l1_ratio": 1, "solver": "cd"}, ("advance", "cd")),
-        ((104, 1024), {"l1_ratio": 0.7}, ("advance", "splitting")),
+        (TALL, {"l1_ratio": 1}, ("whole", "homotopy")),
+        (TALL, {"l1_ratio": 0.5}, ("whole", "splitting")),
+        (TALL, {"l1_ratio": 0.5, "solver": "cd"}, ("whole", "cd")),
+        (SMALL_WIDE, {"l1_ratio": 1}, ("whole", "homotopy")),
+        (SMALL_WIDE, {"l1_ratio": 0.05}, ("whole", "dual_newton")),
+        (WIDE, {"l1_ratio": 1}, ("working set", "homotopy")),
+        (WIDE, {"l1_ratio": 0.9}, ("working set", "active_set")),
+        (WIDE, {"l1_ratio": 0.02}, ("working set", "dual_newton")),
+        (WIDE, {"l1_ratio": 1, "solver": "cd"}, ("working set", "cd")),
+        ((136, 1024), {"l1_ratio": 0.7}, ("working set", "splitting")),
     ],
 )
 def test_every_route_is_certified_under_weights(shape, options, route, launched):
@@ -66,7 +69,7 @@ def test_folds_that_share_gram_blocks_equal_plain_fits(launched):
     X[300:, 6] = 7.0  # constant in the first fold's training rows
     weight = np.random.default_rng(0).choice([1.0, 2.0], len(y)) * (np.arange(len(y)) // 300 != np.arange(4)[:, None])
     fits = assert_certified(jl.Lasso(), X, y, {"alpha": [0.5, 0.05, 0.001]}, weight)
-    assert ("block_moments", None) in launched
+    assert ("blocks", "homotopy") in launched
     assert not fits.coef[0, :, 6].any()
     assert_allclose(weight[0] @ (y - fits.predict(X)[0, 2]), 0, atol=1e-3)
 
@@ -184,8 +187,13 @@ def test_float32_iterations_are_certified_in_float64(shape, launched):
     assert fits.coef.dtype == np.float64
 
 
-def test_losses_from_shared_blocks_equal_those_from_the_rows():
-    X, y = simulate(9000, 56)  # blocks long enough to go by chunks
-    options = {"grid": {"alpha": [0.5, 0.05, 0.001]}, "cv": 4, "sample_weight": 1 + np.arange(len(y)) % 3}
-    from_blocks, from_rows = (jl.tune(jl.Lasso(), X, y, scoring=name, **options).loss for name in ("mse", "rmse"))
-    assert_allclose(from_blocks, from_rows**2, rtol=1e-10)
+def test_losses_from_shared_blocks_equal_those_from_the_rows(launched):
+    X, y = simulate(9000, 56)
+    grid, weight, offset = {"alpha": [0.5, 0.05, 0.001]}, 1 + np.arange(len(y)) % 3, np.linspace(0, 2, len(y))
+    is_test = np.arange(len(y)) % 4 == np.arange(4)[:, None]
+    folds = [(np.flatnonzero(~own), np.flatnonzero(own)) for own in is_test]
+    loss = jl.tune(jl.Lasso(), X, y, grid, folds, sample_weight=weight, offset=offset).loss
+    assert launched == {("blocks", "homotopy")}
+    for own, losses in zip(is_test, loss, strict=True):
+        predicted = jl.fit_grid(jl.Lasso(), X, y, grid, weight * ~own, offset=offset).predict(X, offset)[0]
+        assert_allclose(losses, np.average((y - predicted) ** 2, axis=1, weights=weight * own), rtol=1e-10)

@@ -9,8 +9,9 @@ from sklearn.model_selection import KFold
 
 import jaxlasso as jl
 from bench import tuning_loop as loop
-from jaxlasso.linear import adaptive, homotopy
+from jaxlasso.linear import adaptive
 from jaxlasso.linear.quadratic import GramForm, Path, Terms
+from jaxlasso.linear.solvers import homotopy
 
 pytestmark = pytest.mark.filterwarnings("error::jaxlasso.JaxlassoWarning", "error::RuntimeWarning")
 N = 96
@@ -129,7 +130,7 @@ def test_the_homotopy_follows_lars_through_drops_and_duplicates_alone_and_in_a_b
     def fitted(Z, y, l1):
         terms = Terms(*(jax.numpy.full(15, value) for value in (1.0, 0.0, -np.inf, np.inf)))
         problem, path = GramForm(Z.T @ Z, y @ Z, y @ y), Path(l1, 0 * l1, np.int32(len(l1)))
-        coef, steps, _ = homotopy.solve(problem, terms, path, np.int32(999), 15)
+        coef, steps, *_ = homotopy.from_the_top(problem, terms, path, np.int32(999))
         return coef @ Z.T, steps
 
     with jax.enable_x64(True):

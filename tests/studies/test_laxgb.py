@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import jaxlasso as jl
-from jaxlasso.linear.coordinate import sweep
+from jaxlasso.linear.solvers.coordinate import sweep
 from jaxlasso.selection.inputs import check_data
 from jaxlasso.studies import laxgb
 

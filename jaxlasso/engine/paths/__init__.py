@@ -1,0 +1,1 @@
+"""The path engine: one driver for every matrix, loss and penalty."""

@@ -1,0 +1,95 @@
+"""The launches of the large program in one round: the elastic net, and then the penalty's refits."""
+
+from __future__ import annotations
+
+import jax
+import numpy as np
+
+from jaxlasso.engine import launch
+from jaxlasso.engine.paths.job import Job
+from jaxlasso.engine.paths.plan import Attempt
+from jaxlasso.engine.paths.route import before_first
+from jaxlasso.linear.likelihood import Observations
+from jaxlasso.linear.program import Outcome, Task, solve_stretch
+from jaxlasso.linear.quadratic import DataForm, GramForm, Limits, Path, Quadratic, Terms
+from jaxlasso.linear.rounds.state import Lane
+from jaxlasso.linear.rounds.working_set import Seats, with_padding
+
+_EXACT_SHARE = 1e-4  # of the tolerance, for a fit that is handed to the user
+_LAUNCH_BYTES = 2**22  # lanes are launched together up to this size; past it the copies cost more than the calls
+
+
+def fit(
+    job: Job,
+    attempt: Attempt,
+    lane: Lane,
+    seats: Seats,
+    problem: Quadratic | Observations,
+    path: Path,
+    is_exact: np.ndarray,
+) -> list[Outcome]:
+    """Each fit goes only as far as the one before."""
+    refit, count, curvature = job.penalty.refit, len(is_exact), np.asarray(lane.null.curvature)[:, None]
+    path = path._replace(l1=path.l1 / curvature, l2=path.l2 / curvature)
+    limits = Limits(
+        tol=np.full(count, job.tol),
+        max_iter=np.full(count, job.max_iter, np.int32),
+        exact=is_exact,
+        samples=1.0 * np.count_nonzero(lane.train.rows.weight, axis=1),
+    )
+    first = _launch(job, attempt, attempt.solver, Task(problem, seats.terms, path, limits, seats.start))
+    if attempt.may_give_up:
+        is_short = ~(first.gap <= job.tol * np.where(is_exact, _EXACT_SHARE, 1))
+        first = first._replace(reached=np.minimum(first.reached, before_first(is_short)))
+    fits = [first]
+    for _ in range(refit.count):
+        last, unit = fits[-1], np.pad(seats.scaling.unit, ((0, 0), (seats.intercepts, 0)))
+        terms, own = refit.pose(last.coef, jax.device_get(seats.terms), path, unit)
+        follows_path = terms.lower.ndim == 2 and job.loss.is_quadratic  # else each point starts from its last fit
+        task = Task(
+            problem, terms, own._replace(count=last.reached), limits, last.coef[:, 0] if follows_path else last.coef
+        )
+        fits.append(_launch(job, attempt, attempt.refit_solver, task))
+    return fits
+
+
+def prepare(job: Job, attempt: Attempt) -> None:
+    """Start to compile the attempt's program, while other work goes on."""
+
+    def array(*shape: int, dtype: type = np.float64) -> np.ndarray:
+        return np.broadcast_to(np.zeros((), dtype), (1, *shape))
+
+    seats, rows, points, predictors = attempt.seats, attempt.rows, attempt.points, job.loss.predictors
+    problem: Quadratic | Observations
+    if rows is None:
+        problem = GramForm(array(seats, seats), array(seats), array())
+    elif job.loss.is_quadratic:
+        problem = DataForm(array(seats, rows), array(rows))
+    else:
+        y, ridge = array(predictors, rows), None if job.penalty.ridge is None else array(seats)
+        problem = Observations(array(seats, rows), array(predictors, seats), y, y, array(rows), array(), ridge)
+    path = Path(array(points), array(points), array(dtype=np.int32))
+    limits = Limits(array(), array(dtype=np.int32), array(points, dtype=np.bool_), array())
+    task = Task(problem, Terms(*[array(seats)] * len(Terms._fields)), path, limits, array(seats))
+    _launcher(job, attempt, attempt.solver).prepare((), task)
+
+
+def _launch(job: Job, attempt: Attempt, solver: str, task: Task) -> Outcome:
+    """The seats are padded for the program, and the padding is cut from its result."""
+    terms, start = job.steps(with_padding)(task.terms, task.start, size=attempt.seats)
+    found: Outcome = _launcher(job, attempt, solver).run((), task._replace(terms=terms, start=start))
+    return found._replace(coef=found.coef[:, :, : task.start.shape[-1]])
+
+
+def _launcher(job: Job, attempt: Attempt, solver: str) -> launch.Launcher:
+    slots = 0 if solver == "homotopy" else attempt.slots  # which holds no inverse
+    held = attempt.seats * ((attempt.rows or attempt.seats) + 2 * attempt.points)
+    return launch.Launcher(
+        solve_stretch,
+        static=(("solver", solver), ("slots", slots), ("loss", job.loss)),
+        platform=job.steps.platform,
+        lane_bytes=8 * (2 * held + 3 * slots**2),
+        batch_bytes=_LAUNCH_BYTES,
+        fused_sums=job.loss.is_quadratic,
+        quick_compile=solver != "splitting",
+    )

@@ -1,0 +1,182 @@
+"""The one planner: which programs a job's lanes try, in order. It looks only at shapes and at the kind of penalty.
+
+A first job waits longer for the compiler than for the solver. So a small table gets one program that is roomy enough
+for a whole path, and shares it with every table of its size class. Larger ones move up through several, since there
+the padding would cost more. The last attempt seats every coordinate and never gives up.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from jaxlasso.core.losses.base import Loss
+from jaxlasso.engine.padding import fine_class, size_class
+from jaxlasso.linear.rounds.state import intercept_seats
+from jaxlasso.linear.solvers.splitting import BLOCK
+
+# Points in a round. Those past the first that fails its check are wasted, which costs the homotopy
+# so little that it takes more.
+_STRETCH = BLOCK
+_WHOLE_STRETCH = 7 * BLOCK  # where nothing is checked: an automatic grid in one round
+_SMALL_TABLE = 512  # rows
+_FEW_ROWS = 128  # with no more, an active-set inverse is cheap enough to rebuild as l2 falls
+_LARGEST_GRAM = 2048  # columns
+_LARGEST_HOMOTOPY = 1280  # columns; past this, beginning at the top costs more than an active set's inverse
+_LEAST_SEATS, _MOST_FIRST_SEATS = 128, 320
+_ONE_STAGE = 208  # rows, or slots; with no more, a smaller Newton program would save less than it costs to compile
+_GROWTH = 1.53  # from a support to its working set, and from one set to the next: just under a step between classes
+_SLOT_SHARE = 0.61  # of the seats: likewise just under a step down
+_INNER_SHARE = 0.76  # of a table's rows, in the folds that solve whole paths
+_CROWDED = 0.75  # the share of a working set that a support may fill
+
+
+class Attempt(NamedTuple):
+    """One large program."""
+
+    solver: str
+    seats: int
+    slots: int  # the most non-zero coefficients that an inverse can hold
+    rows: int | None  # None for a Gram matrix
+    points: int
+    is_whole: bool  # it seats every coordinate that a lane may use
+    room: float  # the largest support with which a lane is worth trying here
+    room_ahead: float  # the same for its next round's, where a larger program is sure to be needed in any case
+    is_expected: bool  # a whole path usually comes this far
+
+    @property
+    def may_give_up(self) -> bool:
+        """These solvers are the fastest, but rounding or poor conditioning can defeat them."""
+        return self.solver in ("homotopy", "splitting")
+
+    @property
+    def refit_solver(self) -> str:
+        return "active_set" if self.may_give_up else self.solver
+
+
+@dataclass(frozen=True)
+class Shape:
+    """All that the plan depends on."""
+
+    loss: Loss
+    table_rows: int
+    rows: int  # the most in any lane
+    columns: int  # the most that any lane may use
+    points: int
+    has_l1: bool
+    has_l2: bool
+    l2_varies: bool  # along a path
+    is_plain: bool  # no bounds and no unpenalised column, and every path starts with a positive l1
+    has_refits: bool
+    wants_cd: bool
+    wants_float32: bool
+
+    @property
+    def row_class(self) -> int:
+        """Folds and refits share the class of a small table's own rows, and so their programs."""
+        is_shared = self.table_rows <= _SMALL_TABLE and 2 * self.rows > self.table_rows
+        return size_class(self.table_rows if is_shared else self.rows)
+
+    @property
+    def everything(self) -> int:
+        return fine_class(self.loss.predictors * self.columns + intercept_seats(self.loss))
+
+    def is_part(self, seats: int) -> bool:
+        """Whether so many seats make a working set. Near the whole of a narrow table, the checks would not pay."""
+        return seats < self.everything * (_CROWDED if self.everything <= _SMALL_TABLE else 1)
+
+    def widths(self, first: int) -> Iterator[int]:
+        """Ever larger working sets, and last the whole."""
+        seats = first
+        while self.has_l1 and self.is_part(seats):
+            yield seats
+            seats = _wider(seats)
+        yield self.everything
+
+    def attempt(self, solver: str, seats: int, slots: int, is_gram: bool, expected_seats: int = 0) -> Attempt:
+        """`expected_seats` are enough for a whole path on a usual table."""
+        is_whole, slots = seats == self.everything, min(slots, seats)
+        room = math.inf if is_whole else _CROWDED * seats
+        if solver == "active_set" and slots < seats:
+            room = min(room, slots - 4)  # a few slots hold the columns that are about to enter
+        points = _STRETCH if solver != "homotopy" else 2 * _STRETCH if seats <= _SMALL_TABLE else 4 * _STRETCH
+        return Attempt(
+            solver=solver,
+            seats=seats,
+            slots=slots,
+            rows=None if is_gram else self.row_class,
+            points=_WHOLE_STRETCH if is_whole else points,
+            is_whole=is_whole,
+            room=room,
+            room_ahead=math.inf if seats >= expected_seats else seats if solver == "splitting" else room,
+            is_expected=seats <= expected_seats and self.points >= BLOCK,
+        )
+
+
+def plan(shape: Shape) -> list[Attempt]:
+    if shape.wants_cd:
+        return [shape.attempt("cd", seats, seats, shape.loss.is_quadratic) for seats in shape.widths(_LEAST_SEATS)]
+    attempts = []
+    for attempt in _for_least_squares(shape) if shape.loss.is_quadratic else _for_newton_steps(shape):
+        attempts.append(attempt)
+        if attempt.room > attempt.seats and not attempt.may_give_up:
+            break
+    return attempts
+
+
+def _wider(size: int) -> int:
+    return fine_class(int(_GROWTH * size))
+
+
+def _for_least_squares(shape: Shape) -> Iterator[Attempt]:
+    rows, everything = shape.row_class, shape.everything
+    is_tall = shape.columns <= min(max(2 * shape.rows, 64), _LARGEST_GRAM)
+    # A lasso's support is at most its rows. An elastic net's can outgrow them, and well past that a system the size
+    # of the rows is the smaller.
+    most = fine_class(2 * rows if shape.has_l2 else rows + 4 * (rows > _SMALL_TABLE))
+    enough = max(_wider(int(_INNER_SHARE * most) if shape.has_l2 else rows), _LEAST_SEATS)
+    widths = [everything] if is_tall else list(shape.widths(min(enough, _MOST_FIRST_SEATS)))
+    is_long = shape.points >= BLOCK
+    # A wide refit follows waypoints, and so can use the program of the folds that chose it.
+    suits_splitting = (is_long and shape.l2_varies) or (shape.has_l2 and shape.points == 1 and not is_tall)
+    suits_splitting = (suits_splitting and (is_tall or rows > _FEW_ROWS)) or (is_long and shape.wants_float32)
+    suits_homotopy = shape.is_plain and not shape.l2_varies and (is_tall or not shape.has_l2)
+    covered = 0  # the seats that the first choice of solver goes up to
+    if suits_splitting and shape.has_l1 and not shape.has_refits:
+        covered = everything
+        yield from (shape.attempt("splitting", seats, 0, is_tall or seats <= _wider(rows), enough) for seats in widths)
+    elif suits_homotopy:
+        covered = _SMALL_TABLE if is_tall else _LARGEST_HOMOTOPY
+        yield from (shape.attempt("homotopy", seats, most, True, enough) for seats in widths if seats <= covered)
+    for seats in widths if shape.has_l1 or is_tall else ():
+        if is_tall or not shape.has_l2 or seats <= _wider(_wider(most)):
+            slots = most if seats == everything else min(most, fine_class(int(_SLOT_SHARE * seats)))
+            is_gram = is_tall or seats <= min(enough, _LARGEST_GRAM)
+            yield shape.attempt("active_set", seats, slots, is_gram, enough if seats > covered else 0)
+    if is_tall:
+        yield shape.attempt("active_set", everything, everything, True)
+    for seats in shape.widths(_wider(most)) if shape.has_l2 else [everything]:
+        yield shape.attempt("dual_newton", seats, 0, False)
+
+
+def _for_newton_steps(shape: Shape) -> Iterator[Attempt]:
+    rows, predictors, everything = shape.row_class, shape.loss.predictors, shape.everything
+    # The support at the foot of an automatic grid, per training row, as measured on wide tables.
+    per_row = (2.0 if shape.has_l2 else 1.0) * predictors**0.5
+    enough = max(fine_class(int(per_row * _INNER_SHARE * rows)), 80)
+    most = max(2 * predictors * rows, 128)  # past this support, a system the size of the rows is the smaller
+    slots, seats = enough, 0
+    if rows > _ONE_STAGE or enough > 2 * _ONE_STAGE:
+        slots //= 2
+        while rows > _SMALL_TABLE and slots >= 2 * _ONE_STAGE:
+            slots //= 2
+    if shape.has_l1 and everything > min(most, _SMALL_TABLE):
+        while shape.is_part(seats := _wider(slots)) and slots <= most:
+            yield shape.attempt("active_set", seats, slots, False, _wider(enough))
+            slots *= 2
+    if everything <= max(most, seats):
+        yield shape.attempt("active_set", everything, everything, False)
+    for wider in shape.widths(seats or everything):
+        yield shape.attempt("dual_newton", wider, 0, False)

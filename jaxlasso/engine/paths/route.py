@@ -1,0 +1,59 @@
+"""The order in which a lane solves its points: strongest first, with waypoints across any wide gap."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxlasso.linear.quadratic import Path
+
+_LONGEST_STRIDE = 0.75  # the least ratio of one l1 to the last, so that one fit's gradients can screen for the next
+_DEEPEST_WAYPOINT = 1e-4  # of the top
+
+
+class Route(NamedTuple):
+    """(lanes, stops). Stops past a lane's `length` are padding."""
+
+    l1: np.ndarray
+    l2: np.ndarray
+    point: np.ndarray  # the stop's place in the penalty's arrays; -1 for a waypoint
+    length: np.ndarray  # (lanes,)
+
+    @classmethod
+    def of(cls, l1: np.ndarray, l2: np.ndarray) -> Route:
+        """From points in any order, with NaN in `l1` for one that is absent."""
+        point, lane = np.argsort(-(l1 + l2), axis=1, kind="stable"), np.arange(len(l1))[:, None]  # NaN sorts last
+        return cls(l1[lane, point], l2[lane, point], point, (~np.isnan(l1)).sum(axis=1))
+
+    def with_waypoints(self, top: np.ndarray) -> Route:
+        """`top` is the l1 at which each lane's first column enters. A waypoint has the l2 of the point after it."""
+        is_stop, top = np.arange(self.l1.shape[1]) < self.length[:, None], top[:, None]
+        last = np.fmin(np.c_[top, self.l1[:, :-1]], top)
+        with np.errstate(all="ignore"):
+            strides = np.log(np.maximum(self.l1, _DEEPEST_WAYPOINT * top) / last) / np.log(_LONGEST_STRIDE)
+        extra = np.where(is_stop & (self.l1 > 0) & (last > 0) & (strides > 1), np.ceil(strides) - 1, 0).astype(int)
+        if not extra.any():
+            return self
+        stops = (extra + is_stop).ravel()
+        goal = np.repeat(np.arange(stops.size), stops)  # the point that each stop leads to
+        stride = np.arange(len(goal)) - np.repeat(np.cumsum(stops) - stops, stops) + 1
+        arrives = stride == stops[goal]
+        length = stops.reshape(extra.shape).sum(axis=1)
+        is_used = np.arange(length.max()) < length[:, None]
+        l1, l2, point = np.zeros(is_used.shape), np.zeros(is_used.shape), np.full(is_used.shape, -1)
+        l1[is_used] = np.where(arrives, self.l1.ravel()[goal], last.ravel()[goal] * _LONGEST_STRIDE**stride)
+        l2[is_used] = self.l2.ravel()[goal]
+        point[is_used] = np.where(arrives, self.point.ravel()[goal], -1)
+        return Route(l1, l2, point, length)
+
+    def stretch(self, first: np.ndarray, size: int) -> tuple[Path, np.ndarray]:
+        """Each lane's next `size` stops, padded with its last, and the point of each."""
+        at = np.arange(len(first))[:, None], np.minimum(first[:, None] + np.arange(size), self.length[:, None] - 1)
+        count = np.minimum(self.length - first, size).astype(np.int32)
+        return Path(self.l1[at], self.l2[at], count), self.point[at]
+
+
+def before_first(marked: np.ndarray) -> np.ndarray:
+    """For each lane, how many stops come before its first marked one."""
+    return np.where(marked.any(axis=1), marked.argmax(axis=1), marked.shape[1]).astype(np.int32)

@@ -1,0 +1,98 @@
+"""Small array programs, which are written once and run where their data is.
+
+On a CPU they run in NumPy, as they stand: compiling one would take longer than all of its calls. On a device they are
+compiled, so that the table and the lanes' state stay there.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+from contextlib import nullcontext
+from dataclasses import dataclass
+from functools import cache, partial
+from typing import TypeVar
+
+import jax
+import numpy as np
+
+from jaxlasso.core.errors import TooLargeError
+from jaxlasso.engine import memory
+from jaxlasso.engine.devices import local_devices, numerics
+from jaxlasso.engine.launch import WORTH_BLAS_THREADS, is_out_of_memory
+from jaxlasso.engine.settings import current
+from jaxlasso.engine.threads import in_parallel, one_blas_thread, thread_count
+
+R = TypeVar("R")
+_HOST_BATCH_BYTES = 2**24  # a batch's arrays then stay in the shared cache, and glibc reuses their memory
+_WORTH_THREADS = 2**20  # bytes in all lanes; less work is mostly Python, which threads do not share
+
+
+def is_compiled(platform: str) -> bool:
+    return platform != "cpu"
+
+
+@dataclass(frozen=True)
+class Steps:
+    platform: str
+
+    def __call__(self, function: Callable[..., R]) -> Callable[..., R]:
+        """`function`, whose positional arguments are arrays and whose keywords are hashable settings."""
+        return (
+            partial(_on_device, self.platform, function) if is_compiled(self.platform) else partial(_on_host, function)
+        )
+
+    def place(self, tree: R) -> R:
+        """These arrays, where the steps run."""
+        if not is_compiled(self.platform):
+            return tree
+        with numerics(self.platform):
+            placed: R = jax.device_put(tree)
+            return placed
+
+    def take(self, tree: R, lanes: np.ndarray | slice) -> R:
+        """These lanes of every array."""
+        with numerics(self.platform) if is_compiled(self.platform) else nullcontext():
+            taken: R = jax.tree.map(lambda leaf: leaf[lanes], tree)
+            return taken
+
+    def in_batches(self, work: Callable[[slice], None], count: int, lane_bytes: int) -> None:
+        """Do `work` on all lanes: on a device as many at once as fit, and on the host a few at a time on each core.
+
+        A batch that runs out of memory is done again in halves, so `work` must be safe to repeat.
+        """
+        room = memory.lanes_that_fit(count, lane_bytes, platform=self.platform)
+        threads, most = 1, room
+        if not is_compiled(self.platform) and len(local_devices(self.platform)) == 1:
+            threads = min(thread_count(), room) if count * lane_bytes > _WORTH_THREADS else 1
+            most = max(min(room // threads, _HOST_BATCH_BYTES // lane_bytes), 1)
+        parts = min(-(-count // (min(most, current().batch_size or count) * threads)) * threads, count)
+
+        def attempt(part: slice) -> None:
+            try:
+                work(part)
+            except Exception as error:
+                if not is_out_of_memory(error):
+                    raise
+                if (middle := (part.start + part.stop) // 2) == part.start:
+                    raise TooLargeError(f"The {self.platform} device ran out of memory for a single fit.") from error
+                attempt(slice(part.start, middle))
+                attempt(slice(middle, part.stop))
+
+        with one_blas_thread() if lane_bytes < WORTH_BLAS_THREADS else nullcontext():
+            batches = [slice(k * count // parts, (k + 1) * count // parts) for k in range(parts)]
+            list(in_parallel(attempt, batches, threads))
+
+
+def _on_host(function: Callable[..., R], *arrays: object, **static: Hashable) -> R:
+    with np.errstate(all="ignore"):  # as on a device: failure is a value
+        return function(*arrays, **static)
+
+
+def _on_device(platform: str, function: Callable[..., R], *arrays: object, **static: Hashable) -> R:
+    with numerics(platform):
+        return _compiled(function, tuple(static))(*arrays, **static)
+
+
+@cache
+def _compiled(function: Callable[..., R], static: tuple[str, ...]) -> Callable[..., R]:
+    return jax.jit(function, static_argnames=static)

@@ -1,1 +1,0 @@
-"""Penalised likelihoods for classes and counts, by proximal Newton steps on the least-squares solvers."""

@@ -1,0 +1,1 @@
+"""Penalties: the elastic net, and the refits that turn its solution into another penalty's."""

@@ -1,0 +1,120 @@
+"""A working set and its problem. It seats the intercepts first, then its coordinates, then padding."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxlasso.core.arrays import AnyArray
+from jaxlasso.core.data import Rows
+from jaxlasso.core.losses.base import Loss
+from jaxlasso.linear.batched import after, largest, padded, pick, repeated_to, scattered
+from jaxlasso.linear.design import Scaling, reciprocal
+from jaxlasso.linear.likelihood import Observations
+from jaxlasso.linear.quadratic import DataForm, GramForm, Quadratic, Terms
+from jaxlasso.linear.rounds.state import ALWAYS, Lane, Lookout, Place, Shared, intercept_seats
+
+
+class Seats(NamedTuple):
+    """A working set, without its padding. Only `terms` and `start` have the intercepts."""
+
+    chosen: AnyArray  # coordinates
+    scaling: Scaling
+    terms: Terms  # for the coefficients of standardised columns
+    start: AnyArray
+
+    @property
+    def intercepts(self) -> int:
+        return self.start.shape[1] - self.chosen.shape[1]
+
+    def columns(self, shared: Shared, lane: Lane, rows: Rows) -> AnyArray:
+        """(seats, rows): ones for the intercepts, then the standardised columns."""
+        z = shared.matrix.standardised(self.chosen % lane.features, rows.position, self.scaling)
+        return after(z.__array_namespace__().ones((len(z), self.intercepts, z.shape[2])), z)
+
+    def membership(self, lane: Lane) -> AnyArray:
+        """(predictors, seats): 1 at each seat's predictor."""
+        each = np.arange(lane.predictors)
+        predictor = after(0 * self.start[:, : self.intercepts] + each[: self.intercepts], self.chosen // lane.features)
+        return 1.0 * (predictor[:, None] == each[:, None])
+
+    def effect(self, lane: Lane, z: AnyArray, coef: AnyArray) -> AnyArray:
+        """(fits, predictors, rows): what each fit adds to the null model's linear predictor."""
+        lanes, fits, seats = coef.shape
+        if lane.predictors > 1:
+            coef = (coef[:, :, None] * self.membership(lane)[:, None]).reshape(lanes, -1, seats)
+        return (coef @ z).reshape(lanes, fits, lane.predictors, -1)
+
+
+def screen(shared: Shared, lane: Lane, watch: Lookout | None, place: Place, *, loss: Loss, size: int) -> Seats:
+    """The support, and then the coordinates that are closest to entering, up to `size` seats in all."""
+    xp, priority = place.coef.__array_namespace__(), place.priority
+    if watch is not None:
+        by_predictor = priority.reshape(len(priority), -1, lane.features).clip(0, ALWAYS) + watch.standing[:, None]
+        priority = xp.where(place.coef != 0, np.inf, by_predictor.reshape(priority.shape))
+    chosen = largest(priority, min(size - intercept_seats(loss), priority.shape[1]))
+    column = chosen % lane.features
+    own, l1_factor = Scaling(*(pick(values, column) for values in lane.scaling)), pick(lane.l1_factor, column)
+    is_usable, scale = l1_factor < np.inf, reciprocal(own.inverse_scale)
+    terms = Terms(
+        l1_factor=xp.where(is_usable, l1_factor * own.unit, 1),
+        l2_factor=xp.where(is_usable, pick(lane.l2_factor, column) * own.unit**2, 0),
+        lower=xp.where(is_usable, shared.lower[column] * scale, 0),
+        upper=xp.where(is_usable, shared.upper[column] * scale, 0),
+    )
+    if intercept_seats(loss):
+        none = xp.zeros_like(place.intercepts)
+        freedom = none + xp.where(shared.has_intercept, np.inf, 0)
+        terms = Terms(*map(after, Terms(none, none, -freedom, freedom), terms))
+    return Seats(chosen, own, terms, after(place.intercepts, pick(place.coef, chosen)))
+
+
+def pose(
+    shared: Shared, lane: Lane, seats: Seats, *, loss: Loss, size: int, rows: int | None
+) -> tuple[Quadratic | Observations, AnyArray | None]:
+    """The loss on the working set, padded to `size` seats and so many `rows`, or with none as a Gram matrix.
+
+    Also returns its standardised columns, unless shared blocks made them needless.
+    """
+    train, null = lane.train, lane.null
+    if shared.blocks is not None and lane.folds is not None and rows is None:
+        gram, products = shared.blocks.products_of(lane.folds, seats.scaling, null.level[:, 0])
+        return GramForm(padded(gram, size, size), padded(products, size), null.total), None
+    z = seats.columns(shared, lane, train.rows)
+    if loss.is_quadratic:
+        root = train.rows.weight**0.5
+        weighted, target = z * root[:, None], train.y[:, 0] * root
+        if rows is not None:
+            return DataForm(padded(weighted, size, rows), padded(target, rows)), z
+        weighted = padded(weighted, size, weighted.shape[2])
+        return GramForm(weighted @ weighted.mT, (weighted @ target[:, :, None])[:, :, 0], null.total), z
+    assert rows is not None
+    ridge = None
+    if lane.ridge is not None:
+        ridge = pick(lane.ridge, seats.chosen % lane.features) * seats.scaling.inverse_scale**2
+        ridge = padded(after(0 * null.level, ridge / null.curvature[:, None]), size)
+    observations = Observations(
+        z=padded(z, size, rows),
+        member=padded(seats.membership(lane), size),
+        y=repeated_to(train.y, rows),
+        offset=repeated_to(train.null, rows),
+        weight=padded(train.rows.weight / null.curvature[:, None], rows),
+        total=null.total,
+        ridge=ridge,
+    )
+    return observations, z
+
+
+def with_padding(terms: Terms, start: AnyArray, *, size: int) -> tuple[Terms, AnyArray]:
+    """An empty seat has both bounds at 0, and an l1 factor of 1."""
+    l1_factor = padded(terms.l1_factor, size) + (np.arange(size) >= start.shape[-1])
+    return Terms(l1_factor, *(padded(values, size) for values in terms[1:])), padded(start, size)
+
+
+def moved(place: Place, seats: Seats, start: AnyArray, priority: AnyArray) -> Place:
+    """The place with `start`, given by seat, as its coefficients."""
+    slopes = scattered(
+        place.coef.__array_namespace__().zeros_like(place.coef), seats.chosen, start[:, seats.intercepts :]
+    )
+    return Place(start[:, : seats.intercepts], slopes, priority)

@@ -1,0 +1,147 @@
+"""The exact lasso path, from one change of the support to the next (Osborne, Presnell and Turlach; Efron et al.).
+
+Between changes the coefficients are linear in l1, so the cost depends on the changes and not on the grid. It needs
+one l2 for the whole path, a positive l1 factor on every column, and no bounds but exclusion.
+"""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Bool, Float
+
+from jaxlasso.linear.indexing import first_least, row, transposed, with_row
+from jaxlasso.linear.quadratic import GramForm, Limits, Path, Solved, Terms
+from jaxlasso.linear.solvers.one_piece import in_one_piece
+
+_DEPENDENT = 1e-11  # a column with less of its variance outside the support's span cannot enter
+_PARALLEL = 1e-9  # a gradient that closes on its bound more slowly, as a duplicate's does, never meets it
+_MOST_STEPS_PER_COLUMN = 30
+
+
+class _Swept(NamedTuple):
+    """The Gram matrix G swept on the support A. Sweeps are rank-one terms, collected and applied as one product.
+
+    With H the inverse of G on A, it is −H on A, H·G between A and the other columns, and the Schur complement of G
+    among those. A knot needs one of its columns, and then sweeps that column in or out.
+    """
+
+    matrix: Float[Array, "features features"]
+    vectors: Float[Array, "room features"]
+    gains: Float[Array, " room"]
+    pending: Array
+
+    @classmethod
+    def of(cls, gram: Array) -> _Swept:
+        room = 16 if len(gram) <= 64 else 32  # more terms make a column dearer, and a product cheaper
+        return cls(gram, jnp.zeros((room, len(gram))), jnp.zeros(room), jnp.int32(0))
+
+    @property
+    def has_room(self) -> Array:
+        return self.pending < len(self.gains)
+
+    def flushed(self) -> _Swept:
+        matrix = self.matrix + transposed(self.gains[:, None] * self.vectors) @ self.vectors
+        return _Swept(matrix, self.vectors, jnp.zeros_like(self.gains), jnp.int32(0))
+
+    def column(self, j: Array, support: Bool[Array, " features"]) -> tuple[Array, Array]:
+        """Column j, and the vector that sweeps it."""
+        is_j = jnp.arange(len(support), dtype=jnp.int32) == j
+        # Written as a rank-one term, a sweep leaves its own diagonal entry too large by 2.
+        column = row(self.matrix, j) + (self.gains * row(self.vectors.T, j)) @ self.vectors - 2 * (is_j & support)
+        return column, column + is_j * jnp.where(support, 1, -1)
+
+    def swept(self, vector: Array, gain: Array, changes: Array) -> _Swept:
+        vectors, gains = with_row(self.vectors, self.pending, vector), with_row(self.gains, self.pending, -gain)
+        return _Swept(self.matrix, vectors, gains, self.pending + changes)
+
+
+class _Knot(NamedTuple):
+    l1: Array
+    value: Float[Array, " features"]  # the coefficient on the support, and the gradient off it
+    rate: Float[Array, " features"]  # at which the value grows with l1
+    sign: Float[Array, " features"]  # 0 off the support
+    barred: Bool[Array, " features"]
+    tableau: _Swept
+    steps: Array
+    point: Array
+    coefs: Float[Array, "points features"]
+
+
+def solve(problem: GramForm, terms: Terms, path: Path, limits: Limits, start: Array, slots: int = 0) -> Solved:
+    """It begins at the top whatever the `start`, since a knot costs far less than sweeping on a whole support."""
+    return from_the_top(problem, terms, path, limits.max_iter)
+
+
+def from_the_top(problem: GramForm, terms: Terms, path: Path, max_iter: Array) -> Solved:
+    """Rounding builds up from knot to knot, so the caller must certify the result. Unreached points stay zero."""
+    features, points = len(problem.rows), len(path.l1)
+    factor, usable, l2 = terms.l1_factor, terms.upper > terms.lower, path.l2[0] * terms.l2_factor
+    most_steps = jnp.minimum(max_iter + 1, _MOST_STEPS_PER_COLUMN * features)
+
+    def unfinished(knot: _Knot) -> Array:
+        return (knot.point < path.count) & (knot.steps < most_steps)
+
+    def to_next_knot(knot: _Knot) -> _Knot:
+        support = knot.sign != 0
+        # Off the support, a gradient can only meet the bound on the side where it would be at l1 = 0.
+        side = jnp.where(support, knot.sign, jnp.where(knot.value > knot.l1 * knot.rate, 1.0, -1.0))
+        apart = jnp.where(support, side * knot.value, knot.l1 * factor - side * knot.value)
+        speed = jnp.where(support, side * knot.rate, factor - side * knot.rate)
+        meets = jnp.where(support, speed > 0, usable & ~knot.barred & (speed > _PARALLEL * factor))
+        fall, j = first_least(jnp.where(meets, jnp.maximum(apart, 0) / speed, jnp.inf))
+        fall = jnp.minimum(fall, knot.l1)
+        l1 = knot.l1 - fall
+
+        def record(state: tuple[Array, Array]) -> tuple[Array, Array]:
+            point, coefs = state
+            coef = jnp.where(support, knot.value - (knot.l1 - row(path.l1, point)) * knot.rate, 0)
+            return point + 1, with_row(coefs, point, coef)
+
+        # A point that ties with the knot, such as the top of an automatic grid, keeps the smaller support.
+        point, coefs = lax.while_loop(
+            lambda state: (state[0] < path.count) & (row(path.l1, state[0]) >= l1 * (1 - 1e-12)),
+            record,
+            (knot.point, knot.coefs),
+        )
+        column, found = knot.tableau.column(j, support)
+        leaving, pivot, bound = row(support, j), row(column, j), row(side * factor, j)
+        changes = leaving | (pivot > _DEPENDENT)
+        gain = jnp.where(changes, 1 / pivot, 0)
+        amount = gain * (jnp.where(leaving, 0, bound) - row(knot.rate, j))
+        is_j = jnp.arange(features, dtype=jnp.int32) == j
+        return _Knot(
+            l1,
+            jnp.where(is_j & changes, jnp.where(leaving, l1 * bound, 0), knot.value - fall * knot.rate),
+            jnp.where(is_j & changes, jnp.where(leaving, bound + amount, -amount), knot.rate + amount * column),
+            jnp.where(is_j & changes, side - knot.sign, knot.sign),
+            (knot.barred & ~leaving) | (is_j & ~changes),
+            knot.tableau.swept(found, gain, changes),
+            knot.steps + 1,
+            point,
+            coefs,
+        )
+
+    def some_knots(knot: _Knot) -> _Knot:
+        knot = knot._replace(tableau=knot.tableau.flushed())
+        walk = partial(lax.while_loop, lambda knot: unfinished(knot) & knot.tableau.has_room, to_next_knot, knot)
+        return in_one_piece(walk)
+
+    gradient, zero, count = problem.gradient(problem.target), jnp.zeros(features), jnp.int32(0)
+    top = jnp.where(usable, jnp.abs(gradient) / factor, 0).max()
+    start = _Knot(
+        l1=top,
+        value=gradient,
+        rate=zero,
+        sign=zero,
+        barred=zero != 0,
+        tableau=_Swept.of(problem.rows + jnp.diag(l2)),
+        steps=count,
+        point=count,
+        coefs=jnp.zeros((points, features)),
+    )
+    end = lax.while_loop(unfinished, some_knots, start)
+    return Solved(end.coefs, jnp.full(points, end.steps), path.count)
