@@ -136,7 +136,8 @@ def _for_least_squares(shape: Shape) -> Iterator[Attempt]:
     # A lasso's support is at most its rows. An elastic net's can outgrow them, and well past that a system the size
     # of the rows is the smaller.
     most = fine_class(2 * rows if shape.has_l2 else rows + 4 * (rows > _SMALL_TABLE))
-    enough = max(_wider(int(_INNER_SHARE * most) if shape.has_l2 else rows), _LEAST_SEATS)
+    # On few rows an elastic net's support is further ahead of a lasso's.
+    enough = max(_wider(int(_INNER_SHARE * most) if shape.has_l2 and rows < _SMALL_TABLE else rows), _LEAST_SEATS)
     widths = [everything] if is_tall else list(shape.widths(min(enough, _MOST_FIRST_SEATS)))
     is_long = shape.points >= BLOCK
     # A wide refit follows waypoints, and so can use the program of the folds that chose it.
