@@ -26,6 +26,10 @@ def _no_collections() -> Iterator[None]:
     try:
         yield
     finally:
+        if was_enabled and not gc.get_freeze_count():
+            # This moves them to the oldest generation unsearched. The next collection would take a tenth of a second.
+            gc.freeze()
+            gc.unfreeze()
         if was_enabled:
             gc.enable()
 

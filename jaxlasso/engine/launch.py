@@ -34,7 +34,6 @@ def run(
     device: str,
     lane_bytes: int,
     lockstep: bool = False,
-    fused_sums: bool = False,
     quick_compile: bool = True,
     finish: Callable[[Any, slice], Any] | None = None,
     **static: Hashable,
@@ -44,7 +43,7 @@ def run(
     `shared` and `lanes` are pytrees of arrays, the latter with one entry per lane. `lane_bytes` is the memory that
     one lane works in. A GPU always advances a batch in lockstep; the CPU takes its lanes in turn unless `lockstep`
     is set. With `finish`, each batch's outputs and lanes are passed to it, and its results are listed.
-    `Program` describes `fused_sums` and `quick_compile`.
+    `Program` describes `quick_compile`.
     """
     launcher = Launcher(
         kernel,
@@ -53,7 +52,6 @@ def run(
         lane_bytes,
         _CPU_BATCH_BYTES,
         lockstep,
-        fused_sums,
         quick_compile,
     )
     return launcher.run(shared, lanes, finish)
@@ -68,7 +66,6 @@ class Launcher(NamedTuple):
     lane_bytes: int
     batch_bytes: int  # on a CPU, lanes are grouped up to this size
     lockstep: bool = False
-    fused_sums: bool = False
     quick_compile: bool = True
 
     def run(self, shared: PyTree, lanes: PyTree, finish: Callable[[PyTree, slice], PyTree] | None = None) -> PyTree:
@@ -85,7 +82,7 @@ class Launcher(NamedTuple):
         devices = min(len(local_devices(self.platform)), count)
         # Not on several CPU devices: there, batched LAPACK calls can each wait for threads that the others hold.
         lockstep = self.platform != "cpu" or (self.lockstep and devices == 1)
-        return Program(self.kernel, self.static, self.platform, lockstep, devices, self.fused_sums, self.quick_compile)
+        return Program(self.kernel, self.static, self.platform, lockstep, devices, self.quick_compile)
 
 
 def _run(launcher: Launcher, shared: PyTree, lanes: PyTree, finish: Callable[[PyTree, slice], PyTree] | None) -> PyTree:

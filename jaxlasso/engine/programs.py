@@ -28,7 +28,6 @@ _CPU_OPTIONS: dict[str, Any] = {
     "xla_cpu_prefer_vector_width": 512,
     "xla_disable_hlo_passes": "cpu-parallel-task-assigner,tree_reduction_rewriter",
 }
-_FUSED_SUMS = {"xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"}
 _QUICK_COMPILE = {"xla_cpu_use_fusion_emitters": False}
 _refused: set[str] = set()
 
@@ -41,7 +40,6 @@ class Program(NamedTuple):
     platform: str
     lockstep: bool  # all lanes of the batch advance together, rather than one after another
     devices: int = 1
-    fused_sums: bool = False  # on a CPU, reduce in XLA's own loops: its library needs each operand in memory first
     quick_compile: bool = True  # on a CPU, halve the compile time; long elementwise loops then run a third slower
 
     def function(self) -> Callable[[Any, Any, Any], Any]:
@@ -103,8 +101,7 @@ def _compile(program: Program, structure: Any, shapes: tuple[Any, ...]) -> Compi
         if program.devices > 1:
             options["in_shardings"] = tuple(map(program._sharding, (False, True, False)))
         lowered = jax.jit(program.function(), **options).lower(shared, lanes, jax.ShapeDtypeStruct((), np.int32))
-        on_cpu = _CPU_OPTIONS | (_FUSED_SUMS if program.fused_sums else {})
-        on_cpu |= _QUICK_COMPILE if program.quick_compile else {}
+        on_cpu = _CPU_OPTIONS | (_QUICK_COMPILE if program.quick_compile else {})
         return _with_options(lowered, on_cpu if program.platform == "cpu" else {})
 
     name = f"{program.kernel.__module__}.{program.kernel.__qualname__}"

@@ -24,7 +24,7 @@ from jaxlasso.engine.threads import in_parallel, one_blas_thread, thread_count
 
 R = TypeVar("R")
 _HOST_BATCH_BYTES = 2**24  # a batch's arrays then stay in the shared cache, and glibc reuses their memory
-_WORTH_THREADS = 2**20  # bytes in all lanes; less work is mostly Python, which threads do not share
+_WORTH_THREADS = 2**23  # bytes in all lanes; less work is mostly Python, which threads do not share
 
 
 def is_compiled(platform: str) -> bool:

@@ -88,7 +88,6 @@ class Stream:
             device=self.device,
             lane_bytes=self.lane_bytes,
             lockstep=False,
-            fused_sums=False,
             quick_compile=self.quick_compile,
             finish=by_lane,
             **self.static,

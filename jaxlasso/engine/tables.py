@@ -11,7 +11,7 @@ from jaxlasso.core.errors import InputError
 from jaxlasso.engine import memory
 from jaxlasso.engine.padding import aligned_zeros, bucket, pad
 from jaxlasso.engine.steps import Steps
-from jaxlasso.engine.threads import in_parallel
+from jaxlasso.engine.threads import in_parallel, one_blas_thread
 from jaxlasso.linear import blocks
 from jaxlasso.linear.design import Table
 from jaxlasso.linear.matrix import Dense
@@ -78,6 +78,7 @@ def shared_matrix(data: Data, intercept: bool) -> Dense:
     return placed
 
 
+@one_blas_thread()
 def shared_blocks(data: Data, lanes: Lanes, intercept: bool) -> SharedBlocks | None:
     """The row blocks that the lanes' training sets are unions of.
 

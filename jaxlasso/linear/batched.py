@@ -9,6 +9,8 @@ import numpy as np
 
 from jaxlasso.core.arrays import AnyArray
 
+_FEW_ROWS = 48
+
 
 def pick(values: AnyArray, index: AnyArray) -> AnyArray:
     """Each lane's values at its own positions."""
@@ -31,6 +33,11 @@ def largest(scores: AnyArray, count: int) -> AnyArray:
     if count == size:
         return xp.broadcast_to(xp.arange(size), scores.shape)
     return xp.sort(xp.argpartition(-scores, count - 1, axis=1)[:, :count], axis=1)
+
+
+def gram(x: AnyArray) -> AnyArray:
+    """x xᵀ for each lane. NumPy would compute one triangle, and on few rows spend longer on mirroring it."""
+    return x @ (x.copy() if x.shape[2] <= _FEW_ROWS else x).mT
 
 
 def by_lane(function: Callable[..., AnyArray], *arrays: AnyArray) -> AnyArray:

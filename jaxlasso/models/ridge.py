@@ -109,7 +109,6 @@ class Ridge(LeastSquaresPath):
                 ridge.Lane(*batch),
                 device=data.device,
                 lane_bytes=8 * (5 * table.columns.size + 2 * points * sum(table.columns.shape)),
-                fused_sums=True,
                 metric=metric,
                 keep=keep,
                 missing=data.has_missing,

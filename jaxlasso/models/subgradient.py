@@ -123,7 +123,6 @@ class SubgradientLasso(Regressor, linear.Linear):
             device=data.device,
             lane_bytes=32 * features * (batch.train.weight.shape[1] + 2 * block),
             lockstep=True,
-            fused_sums=True,
             quick_compile=False,
             optimizer=self.optimizer,
             metric=metric,

@@ -9,7 +9,7 @@ import numpy as np
 
 from jaxlasso.core.data import Data, Lanes
 from jaxlasso.core.errors import TooLargeError
-from jaxlasso.engine.padding import bucket
+from jaxlasso.engine.padding import bucket, size_class
 from jaxlasso.engine.stream import Stream, takes_lanes_in_turn
 from jaxlasso.trees.binned import BINS
 from jaxlasso.trees.boosting import Lane, Plan, boost
@@ -18,7 +18,7 @@ from jaxlasso.trees.splits import Settings
 from jaxlasso.trees.tiles import MOST_CELLS
 
 NODE_BYTES = 37  # a split and two leaf values
-_LADDER = (32, 48, 80, 128, 208, 320, 512)
+_SOON_GROWN = 512  # rows or columns
 _TILE_CELLS = 3072  # fewer, and starting each operation costs as much as doing it; more, and they leave the cache
 _SUBSET_TILE_CELLS = 2048  # subsets are often narrow, and each leaves part of its last tile empty
 _TILE_STEP = 8  # columns
@@ -26,9 +26,9 @@ _MOST_ROUNDS = 512  # in one launch: enough for the default grids
 _MOST_NODES = 2**16  # in one launch's trees, whose room is cleared however few are grown
 
 
-def size_class(size: int) -> int:
+def _padded_size(size: int) -> int:
     """Coarse while compiling costs more than padding does, and finer beyond."""
-    return next((step for step in _LADDER if size <= step), bucket(size, BLOCK))
+    return size_class(size) if size <= _SOON_GROWN else bucket(size, BLOCK)
 
 
 def uses_bins(method: str, rows: int, depth: int) -> bool:
@@ -65,7 +65,7 @@ class Planner(NamedTuple):
 
     def exact(self, widest: int) -> Plan:
         """The one plan for all runs with exact splits, which have up to this many columns."""
-        rows, columns = size_class(self.rows), size_class(widest)
+        rows, columns = _padded_size(self.rows), _padded_size(widest)
         if takes_lanes_in_turn(self.data.device):
             # Spare tiles cost next to nothing, and a lasso seldom keeps more columns than it has rows.
             columns = max(columns, min(rows, _LADDER[-1]))
@@ -101,7 +101,7 @@ class Planner(NamedTuple):
         rounds = min(max(_MOST_NODES // (loss.predictors << depth), 1), _MOST_ROUNDS)
         weighted = self.weighted or binned or not loss.is_quadratic  # only where it saves work is a promise made
         flags = {"binned": binned, "weighted": weighted, "missing": self.data.has_missing, "sampled": self.sampled}
-        return Plan(loss, size_class(self.rows), columns, tile, depth, rounds, **flags)
+        return Plan(loss, _padded_size(self.rows), columns, tile, depth, rounds, **flags)
 
 
 def _covers(plan: Plan, other: Plan) -> bool:

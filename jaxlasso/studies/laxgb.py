@@ -6,7 +6,7 @@ study runs it that way and with both choices made inside each split. The differe
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -58,7 +58,7 @@ class LaxgbStudy(display.Printable):
     curves: dict[str, Table]
     train_rmse: dict[str, np.ndarray]
     test_rmse: dict[str, np.ndarray]
-    notes: list[str]
+    notes: list[str] = field(default_factory=list)
 
     @property
     def comparison(self) -> Table:

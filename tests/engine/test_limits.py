@@ -1,5 +1,6 @@
 """What the system allows a process: memory, cores and memory maps."""
 
+import gc
 import os
 import subprocess
 import sys
@@ -175,6 +176,7 @@ def test_programs_are_evicted_and_their_memory_maps_freed(tmp_path, monkeypatch,
     widths = [8, 16, 24, 32, 48, 64, 80]
     expected, *_ = map(fit, widths if from_disk else widths[:1])
     resident._programs.clear()
+    gc.collect()
     before = count_maps()
     fit(8)
     each, (first,) = count_maps() - before, resident._programs

@@ -16,6 +16,8 @@ from jaxlasso.linear.rounds.state import Lane
 from jaxlasso.linear.rounds.working_set import Seats, with_padding
 
 _EXACT_SHARE = 1e-4  # of the tolerance, for a fit that is handed to the user
+# Splitting spends its time in long elementwise loops, so a slower compile pays, but for small working sets.
+_SOON_SOLVED = 512
 _LAUNCH_BYTES = 2**22  # lanes are launched together up to this size; past it the copies cost more than the calls
 
 
@@ -90,6 +92,5 @@ def _launcher(job: Job, attempt: Attempt, solver: str) -> launch.Launcher:
         platform=job.steps.platform,
         lane_bytes=8 * (2 * held + 3 * slots**2),
         batch_bytes=_LAUNCH_BYTES,
-        fused_sums=job.loss.is_quadratic,
-        quick_compile=solver != "splitting",
+        quick_compile=solver != "splitting" or not (attempt.is_whole or attempt.seats > _SOON_SOLVED),
     )

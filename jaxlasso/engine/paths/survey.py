@@ -12,7 +12,7 @@ from jaxlasso.core.null import null_level
 from jaxlasso.engine.padding import compact
 from jaxlasso.engine.steps import Steps
 from jaxlasso.engine.tables import shared_matrix, shared_table
-from jaxlasso.engine.threads import in_parallel
+from jaxlasso.engine.threads import in_parallel, one_blas_thread
 from jaxlasso.linear import design
 from jaxlasso.linear.batched import pick
 from jaxlasso.linear.matrix import Dense
@@ -31,6 +31,7 @@ class Survey(NamedTuple):
     share: np.ndarray  # (lanes, n): each row's share of the weight
 
 
+@one_blas_thread()  # its threads would go on spinning on the cores that the lanes need next
 def survey(data: Data, lanes: Lanes, frame: design.Frame, fitted: np.ndarray | None = None) -> Survey:
     """A `fitted` linear predictor, (lanes, predictors, n), takes the place of the intercept."""
     loss, share = data.loss, lanes.train / lanes.train.sum(axis=1, keepdims=True)

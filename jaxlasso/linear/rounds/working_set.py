@@ -9,7 +9,7 @@ import numpy as np
 from jaxlasso.core.arrays import AnyArray
 from jaxlasso.core.data import Rows
 from jaxlasso.core.losses.base import Loss
-from jaxlasso.linear.batched import after, largest, padded, pick, repeated_to, scattered
+from jaxlasso.linear.batched import after, gram, largest, padded, pick, repeated_to, scattered
 from jaxlasso.linear.design import Scaling, reciprocal
 from jaxlasso.linear.likelihood import Observations
 from jaxlasso.linear.quadratic import DataForm, GramForm, Quadratic, Terms
@@ -79,16 +79,15 @@ def pose(
     """
     train, null = lane.train, lane.null
     if shared.blocks is not None and lane.folds is not None and rows is None:
-        gram, products = shared.blocks.products_of(lane.folds, seats.scaling, null.level[:, 0])
-        return GramForm(padded(gram, size, size), padded(products, size), null.total), None
+        shared_gram, products = shared.blocks.products_of(lane.folds, seats.scaling, null.level[:, 0])
+        return GramForm(padded(shared_gram, size, size), padded(products, size), null.total), None
     z = seats.columns(shared, lane, train.rows)
     if loss.is_quadratic:
         root = train.rows.weight**0.5
-        weighted, target = z * root[:, None], train.y[:, 0] * root
+        weighted, target = padded(z * root[:, None], size, rows or z.shape[2]), train.y[:, 0] * root
         if rows is not None:
-            return DataForm(padded(weighted, size, rows), padded(target, rows)), z
-        weighted = padded(weighted, size, weighted.shape[2])
-        return GramForm(weighted @ weighted.mT, (weighted @ target[:, :, None])[:, :, 0], null.total), z
+            return DataForm(weighted, padded(target, rows)), z
+        return GramForm(gram(weighted), (weighted @ target[:, :, None])[:, :, 0], null.total), z
     assert rows is not None
     ridge = None
     if lane.ridge is not None:

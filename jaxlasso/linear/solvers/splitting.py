@@ -21,7 +21,8 @@ from jaxlasso.linear.solvers.inverse import inverse_root
 
 BLOCK = 16
 _STEPS_PER_CHECK = 8
-_MOST_STEPS = 320
+_MOST_STEPS, _MOST_EXACT_STEPS = 320, 960  # in one try at a block
+_TRIES = 2  # a second knows the block's support, and so its best step
 _RELAXATION = 1.8
 _EXACT_GAP, _SPECK = 1e-12, 1e-11
 _SMALL = 32  # with this few columns, the whole path is one block
@@ -43,14 +44,14 @@ class _Progress(NamedTuple):
     steps: Array
     rho: Array
     factor: tuple[Array, ...]
-    failed: Array
+    failures: Array  # at this block
 
 
 def solve(problem: Quadratic, terms: Terms, path: Path, limits: Limits, start: Array, slots: int = 0) -> Solved:
     points, features = len(path.l1), len(start)
     block = points if features <= _SMALL else min(BLOCK, points)
     goal = jnp.broadcast_to(jnp.where(limits.exact, _EXACT_GAP, 0.9 * limits.tol), points)
-    most_steps = jnp.minimum(limits.max_iter, _MOST_STEPS * (1 + limits.exact.any()))
+    most_steps = jnp.minimum(limits.max_iter, jnp.where(limits.exact.any(), _MOST_EXACT_STEPS, _MOST_STEPS))
     typical_l2 = terms.l2_factor.sum() / jnp.maximum((terms.upper > terms.lower).sum(), 1)
 
     def next_block(progress: _Progress) -> _Progress:
@@ -97,23 +98,28 @@ def solve(problem: Quadratic, terms: Terms, path: Path, limits: Limits, start: A
         # A column that is just about to enter, as at the top of a grid, can be left with a speck of rounding.
         kept = jnp.where((1 + l2) * jnp.abs(end.coef) > _SPECK * jnp.sqrt(problem.total), end.coef, 0)
         return _Progress(
-            jnp.where(end.done, index[-1] + 1, progress.point),
-            end.coef[-1],
-            0.7 * (end.coef[-1] - end.coef[max(block - 2, 0)]),
-            progress.coefs.at[index].set(kept),
-            progress.steps.at[index].set(end.steps),
-            rho,
-            factor,
-            ~end.done,
+            point=jnp.where(end.done, index[-1] + 1, progress.point),
+            last=end.coef[-1],
+            trend=jnp.where(end.done, 0.7 * (end.coef[-1] - end.coef[max(block - 2, 0)]), 0),
+            coefs=progress.coefs.at[index].set(kept),
+            steps=progress.steps.at[index].set(end.steps),
+            rho=rho,
+            factor=factor,
+            failures=jnp.where(end.done, 0, progress.failures + 1),
         )
 
     unset = tuple(jnp.zeros(shape, jnp.float32) for shape in _factor_shapes(problem))
-    zero, coefs = jnp.zeros(features), jnp.zeros((points, features))
-    end = lax.while_loop(
-        lambda progress: (progress.point < path.count) & ~progress.failed,
-        next_block,
-        _Progress(jnp.int32(0), start, zero, coefs, jnp.zeros(points, jnp.int32), zero[0], unset, jnp.bool_(False)),
+    first = _Progress(
+        point=jnp.int32(0),
+        last=start,
+        trend=jnp.zeros(features),
+        coefs=jnp.zeros((points, features)),
+        steps=jnp.zeros(points, jnp.int32),
+        rho=jnp.zeros(()),
+        factor=unset,
+        failures=jnp.int32(0),
     )
+    end = lax.while_loop(lambda now: (now.point < path.count) & (now.failures < _TRIES), next_block, first)
     return Solved(end.coefs, end.steps, end.point)
 
 
