@@ -68,7 +68,7 @@ class Planner(NamedTuple):
         rows, columns = _padded_size(self.rows), _padded_size(widest)
         if takes_lanes_in_turn(self.data.device):
             # Spare tiles cost next to nothing, and a lasso seldom keeps more columns than it has rows.
-            columns = max(columns, min(rows, _LADDER[-1]))
+            columns = max(columns, min(rows, _SOON_GROWN))
             cells = _SUBSET_TILE_CELLS if self.on_subsets else _TILE_CELLS
             tile = min(_TILE_STEP * max(round(cells / rows / _TILE_STEP), 1), columns)
         else:
