@@ -7,6 +7,7 @@ the padding would cost more. The last attempt seats every coordinate and never g
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -27,9 +28,11 @@ _LARGEST_GRAM = 2048  # columns
 _LARGEST_HOMOTOPY = 1280  # columns; past this, beginning at the top costs more than an active set's inverse
 _LEAST_SEATS, _MOST_FIRST_SEATS = 128, 320
 _ONE_STAGE = 208  # rows, or slots; with no more, a smaller Newton program would save less than it costs to compile
+_IN_CACHE = 256  # slots; one class larger, a Newton program leaves a core's cache and takes half as long again
 _GROWTH = 1.53  # from a support to its working set, and from one set to the next: just under a step between classes
 _SLOT_SHARE = 0.61  # of the seats: likewise just under a step down
 _INNER_SHARE = 0.76  # of a table's rows, in the folds that solve whole paths
+_FOOT = 0.68  # the same share, less the margin that `per_row` has
 _CROWDED = 0.75  # the share of a working set that a support may fill
 
 
@@ -168,15 +171,20 @@ def _for_newton_steps(shape: Shape) -> Iterator[Attempt]:
     per_row = (2.0 if shape.has_l2 else 1.0) * predictors**0.5
     enough = max(fine_class(int(per_row * _INNER_SHARE * rows)), 80)
     most = max(2 * predictors * rows, 128)  # past this support, a system the size of the rows is the smaller
-    slots, seats = enough, 0
+    expected, stages = enough, [enough]
     if rows > _ONE_STAGE or enough > 2 * _ONE_STAGE:
-        slots //= 2
-        while rows > _SMALL_TABLE and slots >= 2 * _ONE_STAGE:
-            slots //= 2
+        stages.insert(0, enough // 2)
+        while rows > _SMALL_TABLE and stages[0] >= 2 * _ONE_STAGE:
+            stages.insert(0, stages[0] // 2)
+    elif enough == fine_class(_IN_CACHE + 1):  # only the longest tables of this class get past the cache
+        stages.insert(0, _IN_CACHE)
+        expected = enough if _FOOT * per_row * shape.table_rows > _IN_CACHE else _IN_CACHE
+    seats = 0
     if shape.has_l1 and everything > min(most, _SMALL_TABLE):
-        while shape.is_part(seats := _wider(slots)) and slots <= most:
-            yield shape.attempt("active_set", seats, slots, False, _wider(enough))
-            slots *= 2
+        for slots in itertools.chain(stages, (enough << k for k in itertools.count(1))):
+            if not shape.is_part(seats := _wider(slots)) or slots > most:
+                break
+            yield shape.attempt("active_set", seats, slots, False, _wider(expected))
     if everything <= max(most, seats):
         yield shape.attempt("active_set", everything, everything, False)
     for wider in shape.widths(seats or everything):
