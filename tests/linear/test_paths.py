@@ -47,6 +47,7 @@ def assert_certified(model, X, y, grid=None, weight=None):
         (TALL, {"l1_ratio": 0.5, "solver": "cd"}, ("whole", "cd")),
         (SMALL_WIDE, {"l1_ratio": 1}, ("whole", "homotopy")),
         (SMALL_WIDE, {"l1_ratio": 0.05}, ("whole", "dual_newton")),
+        ((32, 150), {"l1_ratio": 0.05}, ("working set", "dual_newton")),
         (WIDE, {"l1_ratio": 1}, ("working set", "homotopy")),
         (WIDE, {"l1_ratio": 0.9}, ("working set", "active_set")),
         (WIDE, {"l1_ratio": 0.02}, ("working set", "dual_newton")),

@@ -48,7 +48,7 @@ def drive(
     """Solve these lanes onto the job's sheet. `share` is their row weights, and `gradient` is at the null model."""
     lane, first, none = job.steps.place(lane), job.attempts[0], np.zeros(len(numbers), int)
     place, top = job.steps(state.at_the_top)(job.shared, lane, gradient, loss=job.loss)
-    has_choice = first.seats < state.intercept_seats(job.loss) + gradient[0].size
+    has_choice = min(attempt.seats for attempt in job.attempts) < state.intercept_seats(job.loss) + gradient[0].size
     watch = job.steps(state.lookout)(lane, share) if has_choice else None
     if not first.is_whole:
         route = route.with_waypoints(np.asarray(top))
@@ -57,6 +57,7 @@ def drive(
     ]
     for attempt in job.attempts:
         waiting = [left for going in waiting for left in _advance(job, attempt, going)]
+    assert not waiting, "The last attempt of a plan must finish every lane."
 
 
 def _advance(job: Job, attempt: Attempt, going: _Going) -> list[_Going]:

@@ -64,7 +64,7 @@ def solve_paths(
     shape = _shape(data, lanes, penalty, options)
     attempts = plan(shape)
     first = attempts[0]
-    is_one_gram = first.rows is None and first.seats >= p
+    is_one_gram = first.rows is None and all(attempt.seats >= p for attempt in attempts)
     blocks = tables.shared_blocks(data, lanes, intercept) if is_one_gram else None
     matrix = (tables.shared_matrix if first.is_whole else tables.checking_matrix)(data, intercept)
     pivot = tables.shared_table(data, intercept).pivot[:p]
