@@ -127,3 +127,14 @@ def test_relaxing_blends_with_maximum_likelihood_on_the_support_where_that_exist
     assert_allclose(half, (penalised + relaxed) / 2)
     separable = jl.fit_grid(jl.LogisticNet(l1_ratio=1), X, X[:, 0] > np.median(X[:, 0]), grid)
     assert separable.diverged[0].tolist() == [False, True, True]
+
+
+@pytest.mark.parametrize("l1_ratio", [0, 0.5, 1])
+@pytest.mark.parametrize("shape", [(3, 2), (12, 7)])
+def test_classes_that_separate_converge_to_the_foot_of_the_grid(shape, l1_ratio):
+    y = np.arange(shape[0]) % 3
+    for seed in range(5):
+        X = np.random.default_rng(seed).standard_normal(shape)
+        fits = jl.fit_grid(jl.LogisticNet(l1_ratio=l1_ratio), X, y)
+        assert fits.converged.all()
+        assert_optimal(jl.LogisticNet(**{"l1_ratio": l1_ratio, **fits.params[-1]}).fit(X, y), X, y)

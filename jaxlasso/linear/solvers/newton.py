@@ -75,6 +75,10 @@ def solve(
         hessian, scale = problem.hessian(fit.local)
         if damping is not None:
             hessian += jnp.diag(damping)
+        if fit.local.coupling is not None:
+            # Moving all classes' intercepts together changes nothing, so no step needs to. Left flat, that direction
+            # lets rounding make the Hessian indefinite once the classes are nearly separated.
+            hessian += is_intercept[:, None] & is_intercept
         if inner == "active_set":
             penalty = penalty_at(state.point)
             model, free = GramForm(hessian, start, scale), penalty.inside(fit.coef)
