@@ -74,6 +74,10 @@ class Data:
         if sentence not in self.notes:
             self.notes.append(sentence)
 
+    def offset_at(self, rows: np.ndarray) -> np.ndarray:
+        """The offset at these positions, which is 0 if the table has none."""
+        return np.zeros(rows.shape) if self.offset is None else self.offset[rows]
+
     def source_rows(self, rows: np.ndarray | slice) -> Any:
         """These rows of a data frame as it was given, or else of X."""
         if not hasattr(self.source, "columns"):

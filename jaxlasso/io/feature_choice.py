@@ -80,10 +80,10 @@ def choose_features(
         raise InputError(f"Column '{table.names[j]}' cannot be a feature: it is dropped or has another role.")
     asked = named_singly(select, roles) | set(select.many(roles.categorical, "--categorical"))
 
-    values, target = table.numbers, table.numbers[:, [taken["target"]]]
-    copies = ((values == target) | (np.isnan(values) & np.isnan(target))).all(axis=0) & ~table.word.any(axis=0)
+    values, target, has_word = table.numbers, table.numbers[:, [taken["target"]]], table.word.any(axis=0)
+    copies = ((values == target) | (np.isnan(values) & np.isnan(target))).all(axis=0) & ~has_word
     # Most columns of a wide table are plain measurements, which need no second look.
-    plain = ((values != np.round(values)) & ~np.isnan(values)).any(axis=0) & ~table.word.any(axis=0)
+    plain = ((values != np.round(values)) & ~np.isnan(values)).any(axis=0) & ~has_word
     columns, left_out = [], {}
     for j in survey.free:
         if j in taken.values():

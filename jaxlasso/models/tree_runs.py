@@ -66,7 +66,7 @@ def _by_plan(lanes: Lanes, runs: list[Run], planner: Planner) -> dict[Plan, list
 
 def _start_and_test(data: Data, lanes: Lanes, run: Run) -> tuple[np.ndarray, np.ndarray]:
     """The margins before any tree, as (outputs, n) with the offset, and the test rows."""
-    start = run.start + (np.zeros(len(data.X)) if data.offset is None else data.offset)
+    start = run.start + data.offset_at(np.arange(len(data.X)))
     return start, np.arange(0) if lanes.test is None else np.flatnonzero(lanes.test[run.lane])
 
 

@@ -17,11 +17,11 @@ from jaxlasso.core.metrics import HIGHER_IS_BETTER, Metric
 from jaxlasso.selection import display, paired
 from jaxlasso.selection.balance import lacks_a_class
 from jaxlasso.selection.blocked import Blocked3x2, FiveByTwo
-from jaxlasso.selection.criteria import Criterion, check_rule
+from jaxlasso.selection.criteria import check_rule
 from jaxlasso.selection.fold_loss import lane_weights
 from jaxlasso.selection.inputs import as_model, check_axes, check_folded
 from jaxlasso.selection.nested import run_nested
-from jaxlasso.selection.plans import Planner, in_time_order
+from jaxlasso.selection.plans import Planner, in_time_order, tuning_scheme
 from jaxlasso.selection.protocol import Model
 from jaxlasso.selection.solving import solve
 from jaxlasso.selection.splits import Split, as_lanes, check_seed, reusable
@@ -144,7 +144,7 @@ def _tuned_scores(
 ) -> dict[str, np.ndarray]:
     """All of its tunings are one set of lanes, and groups reach them."""
     rule, metric = check_rule(tuned.rule), Metric.named(data.loss, tuned.scoring)
-    inner = None if isinstance(rule, Criterion) else reusable(tuned.cv, FOLDS)
+    inner = tuning_scheme(tuned.cv, FOLDS, rule)
     plan = Planner(data, weight, check_seed(tuned.random_state), metric.name).inside(splits, inner, None, 0)
     return run_nested(model, data, weight, [plan], check_axes(model, tuned._grid()), rule, None, metric)[0].scores
 

@@ -15,7 +15,9 @@ Shares = dict[str, np.ndarray]  # for each text column, its levels' shares of th
 
 
 def level_shares(data: Data, train: np.ndarray) -> Shares:
-    return {name: train @ data.X[:, block] / train.sum() for name, block in data.columns.level_blocks().items()}
+    """Under the row weights of one lane, or of each."""
+    total = train.sum(axis=-1, keepdims=True)
+    return {name: train @ data.X[:, block] / total for name, block in data.columns.level_blocks().items()}
 
 
 def filled(X: np.ndarray, columns: Columns, shares: Shares) -> np.ndarray:
@@ -60,11 +62,6 @@ class WithShares:
 
     fitted: Store
     shares: Shares  # each is (lanes, levels)
-
-    @classmethod
-    def of(cls, fitted: Store, data: Data, lanes: Lanes) -> WithShares:
-        share = lanes.train / lanes.train.sum(axis=1, keepdims=True)
-        return cls(fitted, {name: share @ data.X[:, block] for name, block in data.columns.level_blocks().items()})
 
     def predict(self, data: Data, rows: np.ndarray | slice, lane: int, points: slice = slice(None)) -> np.ndarray:
         own = replace(data, X=filled(data.X[rows], data.columns, self._own(lane)), cache={})

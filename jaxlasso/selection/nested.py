@@ -12,10 +12,10 @@ from jaxlasso.core.errors import InputError
 from jaxlasso.core.grid import Axes
 from jaxlasso.core.metrics import Metric
 from jaxlasso.selection import notes
-from jaxlasso.selection.criteria import Criterion, Rule, check_rule
+from jaxlasso.selection.criteria import Rule, check_rule
 from jaxlasso.selection.inputs import as_model, check_axes, check_folded
 from jaxlasso.selection.nested_result import NestedResult
-from jaxlasso.selection.plans import Plan, Planner, in_time_order, is_stratified, with_last_folds
+from jaxlasso.selection.plans import Plan, Planner, in_time_order, is_stratified, tuning_scheme, with_last_folds
 from jaxlasso.selection.protocol import Model, reads_source
 from jaxlasso.selection.responses import per_response
 from jaxlasso.selection.search import Search, search
@@ -67,7 +67,7 @@ def nested_cv(
 
 def nested_schemes(outer: object, inner: object, rule: Rule) -> tuple[object, object]:
     """The two schemes as a `Planner` takes them."""
-    return reusable(outer, OUTER_FOLDS), None if isinstance(rule, Criterion) else reusable(inner, INNER_FOLDS)
+    return reusable(outer, OUTER_FOLDS), tuning_scheme(inner, INNER_FOLDS, rule)
 
 
 def run_nested(

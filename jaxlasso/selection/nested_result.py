@@ -82,9 +82,8 @@ class NestedResult(display.Printable):
         data, lanes = self._found.data, self._found.row_sets.take(self._tasks[: len(self.splits)])
         own = getattr(self._found.model, "fit_intercept", True)
         has_intercept = np.array([[point.get("fit_intercept", own)] for point in self.best_params])
-        levels = np.where(has_intercept, null_level(data, lanes), null_level(data, lanes, intercept=False))
-        offset = np.zeros(len(self.y)) if data.offset is None else data.offset
-        etas = [offset[test, None] + level for level, (_, test) in zip(levels, self.splits, strict=True)]
+        levels = np.where(has_intercept, null_level(data, lanes), 0)
+        etas = [data.offset_at(test)[:, None] + level for level, (_, test) in zip(levels, self.splits, strict=True)]
         return replace(self.out_of_fold, etas=[eta if eta.shape[1] > 1 else eta[:, 0] for eta in etas]).pooled()
 
     @cached_property

@@ -10,8 +10,9 @@ import numpy as np
 
 from jaxlasso.core.data import Data
 from jaxlasso.selection import balance
+from jaxlasso.selection.criteria import Criterion, Rule
 from jaxlasso.selection.search import Task
-from jaxlasso.selection.splits import Split, make_splits, time_gap
+from jaxlasso.selection.splits import Split, make_splits, reusable, time_gap
 
 
 class Plan(NamedTuple):
@@ -76,6 +77,11 @@ class Planner:
     def _shares_folds(self) -> bool:
         """Only stratified folds depend on the response."""
         return self.data.classes is None
+
+
+def tuning_scheme(scheme: object, default: object, rule: Rule) -> object:
+    """A tuning's folds as a `Planner` takes them. A criterion needs none."""
+    return None if isinstance(rule, Criterion) else reusable(scheme, default)
 
 
 def is_stratified(scheme: object, data: Data) -> bool:

@@ -50,7 +50,9 @@ def solve(model: Model, data: Data, lanes: Lanes, grid: Grid, metric: Metric | N
     if reads_source(model) or not any(data.columns.levels.values()):
         return _solve_each(model, data, lanes, grid, metric, keep)
     fits = _solve_each(model, *levels.with_stand_ins(data, lanes), grid, metric, keep)
-    return fits if fits.store is None else replace(fits, store=levels.WithShares.of(fits.store, data, lanes))
+    if fits.store is None:
+        return fits
+    return replace(fits, store=levels.WithShares(fits.store, levels.level_shares(data, lanes.train)))
 
 
 def _solve_each(model: Model, data: Data, lanes: Lanes, grid: Grid, metric: Metric | None, keep: bool) -> Fits:

@@ -15,11 +15,11 @@ from jaxlasso.selection import display, notes
 from jaxlasso.selection.coefficient_path import CoefficientPath, column_sd, path_through
 from jaxlasso.selection.criteria import Criterion, Rule, check_rule
 from jaxlasso.selection.inputs import as_model, check_axes, check_folded
-from jaxlasso.selection.plans import Planner, in_time_order
+from jaxlasso.selection.plans import Planner, in_time_order, tuning_scheme
 from jaxlasso.selection.protocol import Model
 from jaxlasso.selection.responses import per_response
 from jaxlasso.selection.search import Refit, Search, search
-from jaxlasso.selection.splits import check_seed, reusable
+from jaxlasso.selection.splits import check_seed
 from jaxlasso.selection.target_copy import refuse_target_copy
 
 FOLDS = 5
@@ -153,7 +153,7 @@ def run_tuning(
 ) -> list[Tuning]:
     """A tuning for each response."""
     rule, seed, metric = check_rule(rule), check_seed(seed), Metric.named(data.loss, scoring)
-    scheme = None if isinstance(rule, Criterion) else reusable(cv, FOLDS)
+    scheme = tuning_scheme(cv, FOLDS, rule)
     tasks = Planner(data, weight, seed, metric.name).tasks(scheme)
     data = in_time_order(data, tasks[0].folds)
     found = search(model, data, weight, tasks, axes, rule, metric)

@@ -158,9 +158,8 @@ def _lane(penalty: Penalty, data: Data, numbers: np.ndarray, lanes: Lanes, found
     test = None
     if lanes.test is not None:
         rows = compact(lanes.test)
-        offset = np.zeros(rows.position.shape) if data.offset is None else data.offset[rows.position]
         y = data.y[lanes.response[:, None], rows.position]
-        test = Response(rows, y, found.null.level[:, :, None] + offset[:, None])
+        test = Response(rows, y, found.null.level[:, :, None] + data.offset_at(rows.position)[:, None])
     return Lane(
         scaling=found.scaling,
         null=found.null,

@@ -37,10 +37,7 @@ def survey(data: Data, lanes: Lanes, frame: design.Frame, fitted: np.ndarray | N
     loss, share = data.loss, lanes.train / lanes.train.sum(axis=1, keepdims=True)
     rows, level = compact(share), null_level(data, lanes, bool(frame.intercept) and fitted is None)
     y = loss.targets(data.y[lanes.response[:, None], rows.position], rows.weight)
-    eta = (
-        level[:, :, None]
-        + (np.zeros(rows.position.shape) if data.offset is None else data.offset[rows.position])[:, None]
-    )
+    eta = level[:, :, None] + data.offset_at(rows.position)[:, None]
     if fitted is not None:
         eta += pick(fitted.mT, rows.position).mT
     if loss.is_quadratic:  # solved for the null model's residuals, so that a large mean costs no digits
