@@ -12,6 +12,7 @@ from contextlib import contextmanager, suppress
 import dask
 import psutil
 from distributed import Client, Nanny, Scheduler, SpecCluster
+from distributed.utils import silence_logging_cmgr
 
 from jaxlasso.core.errors import InputError
 
@@ -50,6 +51,7 @@ def started(count: int, device: str) -> Iterator[Client]:
     with (
         _own_environment(),
         dask.config.set(_CONFIG),
+        silence_logging_cmgr(_QUIET),  # the cluster's own silence ends before its event loop does
         _cluster(workers, scheduler) as cluster,
         Client(cluster, set_as_default=False) as client,
     ):
