@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
@@ -50,7 +51,7 @@ class MBIC(Criterion):
     """k ln m · max(1, ln ln p), with p counted before any screening."""
 
     def penalty(self, k: np.ndarray, m: np.ndarray, p: np.ndarray) -> np.ndarray:
-        return np.asarray(k * np.log(m) * np.log(np.maximum(np.log(p), np.e)))
+        return np.asarray(k * np.log(m) * np.log(np.maximum(np.log(p), math.e)))
 
 
 @dataclass(frozen=True)
