@@ -1,0 +1,33 @@
+"""Control flow that stays cheap when a kernel for one lane is vmapped over a batch.
+
+Under `vmap`, a `while_loop` whose lanes may disagree selects between its old and new carry, all of it, on every trip,
+and a `cond` runs both of its sides. Given one predicate for the whole batch, they do neither. The price is that a body
+also runs for lanes that did not ask for it, and must be harmless there. For a lone lane nothing changes.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TypeVar
+
+import jax
+from jax import lax
+from jaxtyping import Array
+
+State = TypeVar("State")
+
+
+@jax.custom_batching.custom_vmap
+def most_of_lanes(value: Array) -> Array:
+    """`value` itself for a lone lane. In a batch it is the greatest of all lanes' values, which for flags is `any`."""
+    return value
+
+
+@most_of_lanes.def_vmap
+def _over_the_batch(size: int, is_mapped: list[bool], values: Array) -> tuple[Array, bool]:
+    return most_of_lanes(values.max(axis=0) if is_mapped[0] else values), False  # an outer batch reduces it again
+
+
+def while_any_lane(is_going: Callable[[State], Array], body: Callable[[State], State], state: State) -> State:
+    """Repeat `body` until no lane is going. It must not change the result of a lane that has stopped."""
+    return lax.while_loop(lambda now: most_of_lanes(is_going(now)), body, state)
