@@ -11,6 +11,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 import jax
+import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array
 
@@ -31,3 +32,14 @@ def _over_the_batch(size: int, is_mapped: list[bool], values: Array) -> tuple[Ar
 def while_any_lane(is_going: Callable[[State], Array], body: Callable[[State], State], state: State) -> State:
     """Repeat `body` until no lane is going. It must not change the result of a lane that has stopped."""
     return lax.while_loop(lambda now: most_of_lanes(is_going(now)), body, state)
+
+
+@jax.custom_batching.custom_vmap
+def unless_in_a_batch(is_going: Array) -> Array:
+    """True throughout a batch, so that a short loop runs to its limit: a device then never waits for the host."""
+    return is_going
+
+
+@unless_in_a_batch.def_vmap
+def _always(size: int, is_mapped: list[bool], is_going: Array) -> tuple[Array, bool]:
+    return jnp.bool_(True), False

@@ -13,13 +13,15 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float
 
-from jaxlasso.linear.indexing import first_least, row, transposed, with_row
+from jaxlasso.core.lockstep import unless_in_a_batch, while_any_lane
+from jaxlasso.linear.indexing import first_least, row, rows, transposed, with_row
 from jaxlasso.linear.quadratic import GramForm, Limits, Path, Solved, Terms
 from jaxlasso.linear.solvers.one_piece import in_one_piece
 
 _DEPENDENT = 1e-11  # a column with less of its variance outside the support's span cannot enter
 _PARALLEL = 1e-9  # a gradient that closes on its bound more slowly, as a duplicate's does, never meets it
 _MOST_STEPS_PER_COLUMN = 30
+_TIE = 1e-12  # a point this close to a knot, such as the top of an automatic grid, keeps the earlier support
 
 
 class _Swept(NamedTuple):
@@ -54,9 +56,9 @@ class _Swept(NamedTuple):
         column = row(self.matrix, j) + (self.gains * row(self.vectors.T, j)) @ self.vectors - 2 * (is_j & support)
         return column, column + is_j * jnp.where(support, 1, -1)
 
-    def swept(self, vector: Array, gain: Array, changes: Array) -> _Swept:
+    def swept(self, vector: Array, gain: Array) -> _Swept:
         vectors, gains = with_row(self.vectors, self.pending, vector), with_row(self.gains, self.pending, -gain)
-        return _Swept(self.matrix, vectors, gains, self.pending + changes)
+        return _Swept(self.matrix, vectors, gains, self.pending + 1)
 
 
 class _Knot(NamedTuple):
@@ -67,8 +69,10 @@ class _Knot(NamedTuple):
     barred: Bool[Array, " features"]
     tableau: _Swept
     steps: Array
-    point: Array
-    coefs: Float[Array, "points features"]
+    point: Array  # how many have been passed
+    # The line that the coefficients follow, as its value at l1 = 0 and its slope, at the first point of each segment.
+    lines: Float[Array, "points+1 2 features"]
+    has_line: Bool[Array, " points"]
 
 
 def solve(problem: GramForm, terms: Terms, path: Path, limits: Limits, start: Array, slots: int = 0) -> Solved:
@@ -80,6 +84,7 @@ def from_the_top(problem: GramForm, terms: Terms, path: Path, max_iter: Array) -
     """Rounding builds up from knot to knot, so the caller must certify the result. Unreached points stay zero."""
     features, points = len(problem.rows), len(path.l1)
     factor, usable, l2 = terms.l1_factor, terms.upper > terms.lower, path.l2[0] * terms.l2_factor
+    each_point = jnp.arange(points, dtype=jnp.int32)
     most_steps = jnp.minimum(max_iter + 1, _MOST_STEPS_PER_COLUMN * features)
 
     def unfinished(knot: _Knot) -> Array:
@@ -93,20 +98,10 @@ def from_the_top(problem: GramForm, terms: Terms, path: Path, max_iter: Array) -
         speed = jnp.where(support, side * knot.rate, factor - side * knot.rate)
         meets = jnp.where(support, speed > 0, usable & ~knot.barred & (speed > _PARALLEL * factor))
         fall, j = first_least(jnp.where(meets, jnp.maximum(apart, 0) / speed, jnp.inf))
-        fall = jnp.minimum(fall, knot.l1)
+        is_going = unfinished(knot)
+        fall = jnp.where(is_going, jnp.minimum(fall, knot.l1), 0)
         l1 = knot.l1 - fall
-
-        def record(state: tuple[Array, Array]) -> tuple[Array, Array]:
-            point, coefs = state
-            coef = jnp.where(support, knot.value - (knot.l1 - row(path.l1, point)) * knot.rate, 0)
-            return point + 1, with_row(coefs, point, coef)
-
-        # A point that ties with the knot, such as the top of an automatic grid, keeps the smaller support.
-        point, coefs = lax.while_loop(
-            lambda state: (state[0] < path.count) & (row(path.l1, state[0]) >= l1 * (1 - 1e-12)),
-            record,
-            (knot.point, knot.coefs),
-        )
+        line = jnp.where(support, jnp.stack([knot.value - knot.l1 * knot.rate, knot.rate]), 0)
         column, found = knot.tableau.column(j, support)
         leaving, pivot, bound = row(support, j), row(column, j), row(side * factor, j)
         changes = leaving | (pivot > _DEPENDENT)
@@ -114,21 +109,24 @@ def from_the_top(problem: GramForm, terms: Terms, path: Path, max_iter: Array) -
         amount = gain * (jnp.where(leaving, 0, bound) - row(knot.rate, j))
         is_j = jnp.arange(features, dtype=jnp.int32) == j
         return _Knot(
-            l1,
-            jnp.where(is_j & changes, jnp.where(leaving, l1 * bound, 0), knot.value - fall * knot.rate),
-            jnp.where(is_j & changes, jnp.where(leaving, bound + amount, -amount), knot.rate + amount * column),
-            jnp.where(is_j & changes, side - knot.sign, knot.sign),
-            (knot.barred & ~leaving) | (is_j & ~changes),
-            knot.tableau.swept(found, gain, changes),
-            knot.steps + 1,
-            point,
-            coefs,
+            l1=l1,
+            value=jnp.where(is_j & changes, jnp.where(leaving, l1 * bound, 0), knot.value - fall * knot.rate),
+            rate=jnp.where(is_j & changes, jnp.where(leaving, bound + amount, -amount), knot.rate + amount * column),
+            sign=jnp.where(is_j & changes, side - knot.sign, knot.sign),
+            barred=(knot.barred & ~leaving) | (is_j & ~changes),
+            tableau=knot.tableau.swept(found, gain),
+            steps=knot.steps + is_going,
+            point=jnp.where(is_going, (path.l1 >= l1 * (1 - _TIE)).sum(dtype=jnp.int32), knot.point),
+            lines=with_row(knot.lines, knot.point, line),
+            has_line=knot.has_line | (each_point == knot.point),
         )
 
     def some_knots(knot: _Knot) -> _Knot:
+        def may_go_on(knot: _Knot) -> Array:
+            return knot.tableau.has_room & unless_in_a_batch(unfinished(knot))
+
         knot = knot._replace(tableau=knot.tableau.flushed())
-        walk = partial(lax.while_loop, lambda knot: unfinished(knot) & knot.tableau.has_room, to_next_knot, knot)
-        return in_one_piece(walk)
+        return in_one_piece(partial(lax.while_loop, may_go_on, to_next_knot, knot))
 
     gradient, zero, count = problem.gradient(problem.target), jnp.zeros(features), jnp.int32(0)
     top = jnp.where(usable, jnp.abs(gradient) / factor, 0).max()
@@ -141,7 +139,10 @@ def from_the_top(problem: GramForm, terms: Terms, path: Path, max_iter: Array) -
         tableau=_Swept.of(problem.rows + jnp.diag(l2)),
         steps=count,
         point=count,
-        coefs=jnp.zeros((points, features)),
+        lines=jnp.zeros((points + 1, 2, features)),
+        has_line=each_point == 0,
     )
-    end = lax.while_loop(unfinished, some_knots, start)
-    return Solved(end.coefs, jnp.full(points, end.steps), path.count)
+    end = while_any_lane(unfinished, some_knots, start)
+    line = rows(end.lines, lax.cummax(end.has_line * each_point))
+    coefs = jnp.where((each_point < end.point)[:, None], line[:, 0] + path.l1[:, None] * line[:, 1], 0)
+    return Solved(coefs, jnp.full(points, end.steps), path.count)
