@@ -43,12 +43,12 @@ class Problem:
             return cls(**{**arrays, "l1_ratio": float(arrays["l1_ratio"]), "family": str(arrays["family"])})
 
 
-def simulate(n: int, p: int, kind: str) -> tuple[NDArray, NDArray]:
+def simulate(n: int, p: int, kind: str, seed: int = 0) -> tuple[NDArray, NDArray]:
     """Gaussian columns, of which up to 20 at random matter, with a signal-to-noise ratio of 3.
 
     ``"ar"`` columns correlate at 0.5^|i−j|; ``"block"`` columns at 0.8 within blocks of up to 20.
     """
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(seed)
     X = rng.standard_normal((n, p))
     few = min(20, p // 2)
     if kind == "ar":

@@ -1,0 +1,3 @@
+from bench.estimate.command import main
+
+main()
