@@ -22,8 +22,6 @@ from pathlib import Path
 from tempfile import NamedTemporaryFile
 from typing import TYPE_CHECKING
 
-from platformdirs import user_cache_path
-
 import jaxlasso
 from jaxlasso.core.errors import JaxlassoWarning
 from jaxlasso.engine.process import imported_sources
@@ -58,6 +56,8 @@ def current_folder() -> Path | None:
         return _folder
     if (named := os.environ.get("JAXLASSO_CACHE")) is not None:
         return None if named.lower() in _OFF else Path(os.path.expanduser(named))
+    from platformdirs import user_cache_path
+
     try:
         return user_cache_path("jaxlasso", appauthor=False)
     except RuntimeError:  # the user has no home
