@@ -9,6 +9,7 @@ import numpy as np
 
 from jaxlasso.core.losses.base import Loss
 from jaxlasso.core.losses.squares import Squares
+from jaxlasso.core.work import SpareCard
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,18 @@ class Data:
     time_gap: int | None = None  # for rows in time order: how many lie between a training set and its test rows
     notes: list[str] = field(default_factory=list)  # what was decided about the rows and their folds
     grouped_by: str | None = None  # the column that `groups` came from, for messages
+    spare_card: SpareCard | None = None  # under "auto" beside a GPU, where `device` is then the CPU
+
+    @property
+    def ran_on(self) -> str:
+        """The platform of the call's largest solve so far, for output."""
+        return "cuda" if self.spare_card and self.spare_card.was_used else self.device
+
+    def on_card(self) -> Data:
+        """The same table for one solve on the spare card. What a model derives from it there is kept apart."""
+        assert self.spare_card is not None
+        self.spare_card.was_used = True
+        return replace(self, device="cuda", spare_card=None, cache=self.cache.setdefault("cuda", {}))
 
     @property
     def family(self) -> str:

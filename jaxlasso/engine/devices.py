@@ -11,10 +11,23 @@ from typing import Any
 import jax
 
 from jaxlasso.core.errors import InputError, JaxlassoWarning
+from jaxlasso.core.work import Work
+
+# A card takes about as long over a few problems as over hundreds, and must compile for seconds before it starts.
+_LEAST_FOR_A_CARD = Work(problems=32, core_seconds=4)
+
+
+def is_worth_a_card(work: Work) -> bool:
+    return work.problems >= _LEAST_FOR_A_CARD.problems and work.core_seconds >= _LEAST_FOR_A_CARD.core_seconds
+
+
+def choose(device: str, work: Work) -> str:
+    """The platform for a job of this size."""
+    return resolve("cpu" if device == "auto" and not is_worth_a_card(work) else device)
 
 
 def resolve(device: str) -> str:
-    """The platform, "cpu" or "cuda", that `device` stands for on this machine."""
+    """The platform, "cpu" or "cuda", that `device` stands for on this machine, for a job that is large enough."""
     if device not in ("auto", "cpu", "cuda"):
         raise InputError(f"device must be auto, cpu or cuda, not {device!r}.")
     if device == "cpu":
@@ -27,7 +40,7 @@ def resolve(device: str) -> str:
     if device == "cuda":
         raise InputError(
             "The device cuda was asked for, but JAX finds no CUDA device. "
-            "Install the `cuda` extra on a machine with an NVIDIA GPU, or use the device cpu."
+            "Install the `cuda` or `cuda12` extra on a machine with an NVIDIA GPU, or use the device cpu."
         )
     if failure:
         _warn_once(f"Using the CPU, because JAX could not start another device: {failure}")

@@ -21,6 +21,7 @@ from jaxlasso.core.losses.base import Loss
 from jaxlasso.core.losses.classes import Softmax, class_loss
 from jaxlasso.core.losses.squares import Squares
 from jaxlasso.core.metrics import Metric, by_class, likeliest
+from jaxlasso.core.work import Work, path_work
 from jaxlasso.models.ranges import Range
 from jaxlasso.selection import notes
 from jaxlasso.selection.alignment import aligned
@@ -67,6 +68,11 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
     def refits_with_folds(self, data: Data) -> bool:
         return False
+
+    def work(self, data: Data, grid: Grid) -> Work:
+        newton_steps = 1 if data.loss.is_quadratic else 3
+        problems, core_seconds = path_work(len(data.X), data.X.shape[1] * data.loss.predictors, grid.size)
+        return Work(problems, newton_steps * core_seconds)
 
     def solve(self, data: Data, lanes: Lanes, grid: Grid, metric: Metric | None, keep: bool) -> Fits:
         raise NotImplementedError

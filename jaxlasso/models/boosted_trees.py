@@ -15,6 +15,7 @@ from jaxlasso.core.fits import Fits, Status
 from jaxlasso.core.grid import Axes, Grid
 from jaxlasso.core.metrics import Metric
 from jaxlasso.core.null import null_level
+from jaxlasso.core.work import Work
 from jaxlasso.engine.threads import in_parallel, thread_count
 from jaxlasso.models import tree_runs
 from jaxlasso.models.base import Classifier, Estimator, Regressor
@@ -29,6 +30,7 @@ from jaxlasso.trees.splits import Settings
 MAX_DEPTH = 12
 MAX_TREES = 10**6
 _WORTH_THREADS = 2**18  # rows times trees, in a prediction
+_SECONDS_FOR_A_CELL = 3e-9  # of the table, at one level of a tree, on one core
 _SHARE = number("a number above 0, up to 1", lambda v: 0 < v <= 1)
 
 
@@ -160,6 +162,11 @@ class Boosting(Estimator):
             defaults = inspect.signature(type(self)).parameters
             axes = {k: v for k, v in self.default_grid.items() if getattr(self, k) == defaults[k].default}
         return Grid.product(axes, row_sets.size)
+
+    def work(self, data: Data, grid: Grid) -> Work:
+        trees, depth = (grid.column(name, getattr(self, name)).max() for name in ("n_estimators", "max_depth"))
+        levels = float(trees) * float(depth) * data.loss.predictors
+        return Work(1, _SECONDS_FOR_A_CELL * levels * data.X.size).times(len(grid.along("n_estimators")))
 
     def _origin(self, data: Data, lanes: Lanes, grid: Grid) -> Origin:
         return Mean(data, lanes, grid)

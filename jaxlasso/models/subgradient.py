@@ -13,6 +13,7 @@ from jaxlasso.core.errors import InputError
 from jaxlasso.core.fits import Fits, Status
 from jaxlasso.core.grid import Axes, Grid
 from jaxlasso.core.metrics import Metric
+from jaxlasso.core.work import Work
 from jaxlasso.engine import memory
 from jaxlasso.engine.launch import run
 from jaxlasso.engine.padding import bucket, compact, pad, positions_of
@@ -27,6 +28,7 @@ from jaxlasso.models.penalised import Penalised, Screen
 from jaxlasso.models.ranges import Seed
 
 _BLOCK = 32  # points in a lane: few enough that a batch of lanes stays in cache
+_SECONDS_FOR_A_PRODUCT = 1e-10  # of two numbers in a step, on one core
 _LAM_SHARES = np.geomspace(0.3, 3e-4, 7)
 
 
@@ -104,6 +106,10 @@ class SubgradientLasso(Regressor, linear.Linear):
 
     def refits_with_folds(self, data: Data) -> bool:
         return True  # the bound falls as rows are added, so a point is eligible only if its refit is stable too
+
+    def work(self, data: Data, grid: Grid) -> Work:
+        products = self.max_iter * data.X.shape[1] * min(data.X.shape)
+        return Work(1, _SECONDS_FOR_A_PRODUCT * products).times(grid.size)
 
     def solve(self, data: Data, lanes: Lanes, grid: Grid, metric: Metric | None, keep: bool) -> Fits:
         table, p = shared_table(data, self.fit_intercept), data.X.shape[1]

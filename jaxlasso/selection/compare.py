@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import warnings
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -41,7 +42,7 @@ class Comparison(display.Printable):
     """
 
     def __init__(self, scores: dict[str, np.ndarray], cv: object, lanes: Lanes, metric: Metric, data: Data) -> None:
-        self.scores, self.scoring, self.device, self.notes = scores, metric.name, data.device, data.notes
+        self.scores, self.scoring, self.device, self.notes = scores, metric.name, data.ran_on, data.notes
         # The tests on halves are defined for equal weights, which halves nearly have.
         weight = np.ones(lanes.size) if isinstance(cv, Blocked3x2 | FiveByTwo) else lane_weights(metric, data, lanes)
         self.summary = {
@@ -119,7 +120,7 @@ def compare(
         raise InputError("cv gives one split, and a test needs at least two.")
     lanes, scores = as_lanes(splits, weight, np.zeros(len(splits), int)), {}
     for name, model in named.items():
-        own = in_time_order(checked[name][0], splits)
+        own = replace(in_time_order(checked[name][0], splits), spare_card=data.spare_card)
         if _tunes_itself(model):
             scores[name] = _tuned_scores(model, plain[name], own, weight, splits)[metric.name]
         else:

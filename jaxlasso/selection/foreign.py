@@ -22,6 +22,7 @@ from jaxlasso.core.losses.base import TRACE, Loss
 from jaxlasso.core.losses.classes import class_loss, from_log_probabilities
 from jaxlasso.core.losses.squares import Squares
 from jaxlasso.core.metrics import Metric
+from jaxlasso.core.work import Work
 from jaxlasso.engine import memory
 from jaxlasso.engine.progress import track
 from jaxlasso.selection.features import identifier_columns
@@ -66,6 +67,9 @@ class Foreign:
 
     def refits_with_folds(self, data: Data) -> bool:
         return False
+
+    def work(self, data: Data, grid: Grid) -> Work:
+        return Work(0, 0)  # it all runs on the host
 
     def solve(self, data: Data, lanes: Lanes, grid: Grid, metric: Metric | None, keep: bool) -> Fits:
         if data.offset is not None:

@@ -27,7 +27,7 @@ class GridFits(display.Printable):
         assert fits.store is not None
         self._store = fits.store
         self._measures = {name: values[lanes] for name, values in fits.measures.items()}
-        self.device, self.classes = data.device, data.classes
+        self.device, self.classes = data.ran_on, data.classes
         self.converged = fits.status[lanes] == Status.CONVERGED
         self.diverged = fits.status[lanes] == Status.DIVERGED
         self.gap = self._measures.get("gap")

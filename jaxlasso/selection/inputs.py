@@ -12,6 +12,7 @@ from jaxlasso.core.data import Columns, Data
 from jaxlasso.core.errors import InputError
 from jaxlasso.core.grid import Axes
 from jaxlasso.core.losses.base import Loss
+from jaxlasso.core.work import SpareCard
 from jaxlasso.engine.devices import resolve
 from jaxlasso.selection.alignment import aligned
 from jaxlasso.selection.features import LARGEST, check_values, encode
@@ -78,7 +79,9 @@ def choose_groups(X: object, y: object, groups: object) -> Groups:
 def check_data(model: Model, X: Any, y: Any, offset: Any = None, device: str = "auto", groups: Any = None) -> Data:
     """A matrix `y` holds one response in each column."""
     y, offset, groups = aligned(y, X, "y"), aligned(offset, X, "offset"), aligned(groups, X, "groups")
-    platform = resolve(device)
+    platform, card = resolve(device), None
+    if device == "auto" and platform == "cuda":
+        platform, card = "cpu", SpareCard()
     matrix, columns = encode(X, lenient=reads_source(model))
     has_missing = check_values(matrix, columns, model.accepts_nan)
     if y is None:
@@ -97,7 +100,9 @@ def check_data(model: Model, X: Any, y: Any, offset: Any = None, device: str = "
     loss.check(responses)
     offset = _check_offset(offset, len(matrix), loss)
     labels = check_groups(groups, len(matrix))
-    return Data(matrix, responses, columns, loss, classes, offset, has_missing, platform, X, labels)
+    return Data(
+        matrix, responses, columns, loss, classes, offset, has_missing, platform, X, labels, spare_card=spare_card
+    )
 
 
 def check_new_data(model: Model, X: Any, columns: Columns, loss: Loss, offset: Any = None) -> Data:

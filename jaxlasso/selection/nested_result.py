@@ -51,7 +51,7 @@ class NestedResult(display.Printable):
         self._found, self._tasks, self._best, self._refits = found, tasks, best, refits
         self._rule, self._metric = rule, metric
         data, outer = found.data, tasks[: len(splits)]
-        self.device, self.family, self.classes = data.device, data.family, data.classes
+        self.device, self.family, self.classes = data.ran_on, data.family, data.classes
         self.rule, self.final, self.splits = str(rule), final, splits
         self.scoring = self.rule if isinstance(rule, Criterion) else metric.name
         self.y, self.sample_weight = data.y[found.row_sets.response[tasks[0]]], weight

@@ -44,7 +44,7 @@ class PermutationTest(display.Printable):
     """
 
     def __init__(self, pooled: list[dict[str, float]], scoring: str, exchanged: str, data: Data) -> None:
-        self.scoring, self.exchanged, self.device, self.notes = scoring, exchanged, data.device, data.notes
+        self.scoring, self.exchanged, self.device, self.notes = scoring, exchanged, data.ran_on, data.notes
         self.permutations = len(pooled) - 1
         self.observed = pooled[0]
         self.null = {name: np.array(values) for name, values in display.by_column(pooled[1:]).items()}

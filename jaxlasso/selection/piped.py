@@ -15,6 +15,7 @@ from jaxlasso.core.fits import Fits, Store
 from jaxlasso.core.grid import Axes, Grid, Params
 from jaxlasso.core.losses.base import Loss
 from jaxlasso.core.metrics import Metric
+from jaxlasso.core.work import Work
 from jaxlasso.engine.progress import track
 from jaxlasso.engine.settings import settings
 from jaxlasso.selection.features import check_values, encode
@@ -108,6 +109,9 @@ class Piped:
 
     def refits_with_folds(self, data: Data) -> bool:
         return False
+
+    def work(self, data: Data, grid: Grid) -> Work:
+        return Work(0, 0)  # each lane is solved alone, which no card is worth
 
     def make_grid(self, data: Data, row_sets: Lanes, axes: Axes | None) -> Grid:
         """The leading steps' axes, by the last step's grid on what each of their settings makes of each row set."""

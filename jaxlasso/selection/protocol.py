@@ -9,6 +9,7 @@ from jaxlasso.core.fits import Fits
 from jaxlasso.core.grid import Axes, Grid, Params
 from jaxlasso.core.losses.base import Loss
 from jaxlasso.core.metrics import Metric
+from jaxlasso.core.work import Work
 
 
 @runtime_checkable
@@ -54,6 +55,9 @@ class Model(Protocol):
 
     def refits_with_folds(self, data: Data) -> bool:
         """Whether to refit every point in the launch that scores the folds, rather than the chosen one later."""
+
+    def work(self, data: Data, grid: Grid) -> Work:
+        """About how much of one lane of `solve` a GPU could take over."""
 
     def solve(self, data: Data, lanes: Lanes, grid: Grid, metric: Metric | None, keep: bool) -> Fits:
         """Fit every lane at every point of its grid.

@@ -13,6 +13,7 @@ from jaxlasso.core.fits import Fits, Status, Store
 from jaxlasso.core.grid import Grid, Params
 from jaxlasso.core.metrics import Metric
 from jaxlasso.engine import memory
+from jaxlasso.engine.devices import is_worth_a_card
 from jaxlasso.selection import levels
 from jaxlasso.selection.protocol import Model, reads_source
 
@@ -59,7 +60,7 @@ def _solve_each(model: Model, data: Data, lanes: Lanes, grid: Grid, metric: Metr
     """Once for each combination of the axes that the model does not batch."""
     fixed = [name for name in grid.shape if name not in model.batched]
     if not fixed:
-        return model.solve(data, lanes, grid, metric, keep)
+        return _solve_where_best(model, data, lanes, grid, metric, keep)
     shape = {name: length for name, length in grid.shape.items() if name not in fixed}
     automatic = grid.automatic if grid.automatic in shape else None
     status = np.full((lanes.size, grid.size), Status.ABSENT, np.int8)
@@ -68,12 +69,18 @@ def _solve_each(model: Model, data: Data, lanes: Lanes, grid: Grid, metric: Metr
     for params, chosen, points in _combinations(grid, fixed):
         block = np.ix_(chosen, points)
         part = Grid(shape, {name: grid.values[name][block] for name in shape}, len(chosen), automatic)
-        fits = model.with_params(params).solve(data, lanes.take(chosen), part, metric, keep)
+        fits = _solve_where_best(model.with_params(params), data, lanes.take(chosen), part, metric, keep)
         status[block] = fits.status
         for name, values in fits.measures.items():
             measures.setdefault(name, np.full(status.shape, np.nan))[block] = values
         parts.append(_Part(chosen, points, fits.store))
     return Fits(status, measures, _Joined(parts, grid.size) if keep else None)
+
+
+def _solve_where_best(model: Model, data: Data, lanes: Lanes, grid: Grid, metric: Metric | None, keep: bool) -> Fits:
+    if data.spare_card and is_worth_a_card(model.work(data, grid).times(lanes.size)):
+        data = data.on_card()
+    return model.solve(data, lanes, grid, metric, keep)
 
 
 def _combinations(grid: Grid, names: list[str]) -> Iterator[tuple[Params, np.ndarray, np.ndarray]]:

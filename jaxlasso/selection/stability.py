@@ -39,7 +39,7 @@ class StabilitySelection(display.Printable):
     def __init__(
         self, chosen: np.ndarray, competes: np.ndarray, size: int | None, threshold: float, data: Data
     ) -> None:
-        self.chosen, self.size, self.threshold, self.device = chosen, size, threshold, data.device
+        self.chosen, self.size, self.threshold, self.device = chosen, size, threshold, data.ran_on
         self.feature_names, self.notes = data.columns.encoded_names(), list(data.notes)
         self.pairs, self.candidates = len(chosen) // 2, int(competes.sum())
         self.frequency = chosen.mean(axis=0)

@@ -32,7 +32,7 @@ class Tuning(display.Printable):
 
     def __init__(self, found: Search, task: int, best: int, refit: Refit, rule: Rule, metric: Metric) -> None:
         self._found, self._task, self._refit = found, task, refit
-        self.device, self.rule = found.data.device, str(rule)
+        self.device, self.rule = found.data.ran_on, str(rule)
         self.scoring = self.rule if isinstance(rule, Criterion) else metric.name
         self.best_index = best
         self.best_params = found.grid.point(task, best)

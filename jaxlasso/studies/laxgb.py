@@ -121,6 +121,7 @@ class _Bench:
     groups: np.ndarray | None
     seed: int
     device: str
+    ran_on: set[str] = field(default_factory=set)
 
     def _masks(self) -> np.ndarray:
         return np.array([as_weights(list(side), np.ones(len(self.y))) for side in zip(*self.splits, strict=True)])
@@ -135,12 +136,14 @@ class _Bench:
         # Trees ignore constant columns, and subsets of like size then share a compiled program.
         X = pad(X, 1 << max(X.shape[1] - 1, 7).bit_length())
         fits = jl.fit_grid(jl.BoostedTrees(**TREES), X, self.y, grid, self._masks()[0], device=self.device)
+        self.ran_on.add(fits.device)
         return self.rmse(fits.predict(X))
 
     def tuned(self, model: Any, X: np.ndarray, grid: Any = None) -> np.ndarray:
         """The errors of a model that is tuned inside each split."""
         options = {"outer": self.splits, "inner": INNER, "seed": self.seed, "final": None, "device": self.device}
         result = jl.nested_cv(model, X, self.y, grid, groups=self.groups, **options)
+        self.ran_on.add(result.device)
         return self.rmse(np.array([np.ravel(fitted.predict(X)) for fitted in result.fold_models]))
 
 
@@ -186,7 +189,7 @@ def laxgb_study(
         rows=n,
         columns=p,
         seed=seed,
-        device=data.device,
+        device="cuda" if "cuda" in bench.ran_on else "cpu",
         subsets={"size": list(map(len, subsets)), "alpha": list(subsets.values()), **_means(errors)},
         features=[names[j] for j in chosen],
         curves=curves,
