@@ -79,9 +79,9 @@ def choose_groups(X: object, y: object, groups: object) -> Groups:
 def check_data(model: Model, X: Any, y: Any, offset: Any = None, device: str = "auto", groups: Any = None) -> Data:
     """A matrix `y` holds one response in each column."""
     y, offset, groups = aligned(y, X, "y"), aligned(offset, X, "offset"), aligned(groups, X, "groups")
-    platform, card = resolve(device), None
+    platform, spare_card = resolve(device), None
     if device == "auto" and platform == "cuda":
-        platform, card = "cpu", SpareCard()
+        platform, spare_card = "cpu", SpareCard()
     matrix, columns = encode(X, lenient=reads_source(model))
     has_missing = check_values(matrix, columns, model.accepts_nan)
     if y is None:
