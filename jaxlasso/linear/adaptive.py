@@ -85,13 +85,10 @@ def pilot_support(shared: tuple[design.Table, Array], lane: screening.Lane, *, m
     return _support(problem, lane.weight.sum(), max_iter)
 
 
-def screening_round(
-    max_iter: Array, lane: tuple[Float[Array, "slots n"], screening.Lane]
-) -> tuple[Array, Array, Array]:
+def screening_round(x: Float[Array, "slots n"], own: screening.Lane, max_iter: Array) -> tuple[Array, Array, Array]:
     """As `pilot_support` for a lane that brings its own columns, with the support's weighted directions."""
-    x, own = lane
     assert own.given is not None
-    table, m = design.Table(x * (own.given >= 0)[:, None], jnp.zeros(len(x))), own.weight.sum()
+    table, m = design.Table(jnp.where(own.given[:, None] >= 0, x, 0), jnp.zeros(len(x))), own.weight.sum()
     z, y = screening.standardised(table, own, False)
     problem = DataForm(z, y).as_gram()
     used, gap = _support(problem, m, max_iter)

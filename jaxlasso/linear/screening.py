@@ -39,18 +39,23 @@ class Lane(NamedTuple):
 
 def correlations(columns: AnyArray, sets: tuple[AnyArray, AnyArray]) -> Marginal:
     """For many row sets at once, by two products. `sets` holds their (row sets, n) weights and responses."""
-    (weight, y), xp = sets, columns.__array_namespace__()
-    share = weight / weight.sum(axis=1, keepdims=True)
-    y = y - xp.take_along_axis(y, share.argmax(axis=1)[:, None], axis=1)  # a constant becomes exactly 0
-    y = xp.where(share > 0, y - (share * y).sum(axis=1, keepdims=True), 0)
-    sd = xp.sqrt((share * y * y).sum(axis=1))
-    both = xp.concatenate([share, share * y / xp.where(sd > 0, sd, 1)[:, None]]) @ columns.T
+    xp, (share, response, sd) = columns.__array_namespace__(), shares_and_responses(*sets)
+    both = xp.concatenate([share, response]) @ columns.T
     mean, cross = both[: len(share)], both[len(share) :]
     square = share @ (columns * columns).T
     variance = square - mean * mean
     clear = variance > _LEAST_SPREAD * square
     correlation = xp.abs(cross) / xp.sqrt(xp.where(clear, variance, xp.inf))
     return Marginal(correlation, variance, sd, (clear | (square == 0)).all(axis=1))
+
+
+def shares_and_responses(weight: AnyArray, y: AnyArray) -> tuple[AnyArray, AnyArray, AnyArray]:
+    """For (row sets, n) weights and responses: each row's share, that times its standardised response, and the sds."""
+    xp, share = y.__array_namespace__(), weight / weight.sum(axis=1, keepdims=True)
+    y = y - xp.take_along_axis(y, share.argmax(axis=1)[:, None], axis=1)  # a constant becomes exactly 0
+    y = xp.where(share > 0, y - (share * y).sum(axis=1, keepdims=True), 0)
+    sd = xp.sqrt((share * y * y).sum(axis=1))
+    return share, share * y / xp.where(sd > 0, sd, 1)[:, None], sd
 
 
 def careful_correlations(table: design.Table, lane: Lane, *, missing: bool) -> tuple[Array, Array]:
@@ -78,8 +83,13 @@ def directions(z: Float[Array, "slots n"], gram: Array, y: Array, used: Array) -
 def from_projections(projections: AnyArray, variance: AnyArray) -> AnyArray:
     """|Partial correlations|, from the (1 + slots, features) products of `directions` and columns."""
     xp = projections.__array_namespace__()
-    left = variance - xp.ones(len(projections) - 1) @ projections[1:] ** 2
-    return xp.abs(projections[0]) / xp.sqrt(xp.where(left > _DEPENDENT * variance, left, xp.inf))
+    return from_parts(projections[0], xp.ones(len(projections) - 1) @ projections[1:] ** 2, variance)
+
+
+def from_parts(along: AnyArray, explained: AnyArray, variance: AnyArray) -> AnyArray:
+    """Likewise, from the first of those products and the sum of squares of the others."""
+    xp, left = along.__array_namespace__(), variance - explained
+    return xp.abs(along) / xp.sqrt(xp.where(left > _DEPENDENT * variance, left, xp.inf))
 
 
 def partial_correlations(table: design.Table, lane: Lane, *, missing: bool) -> Float[Array, " features"]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -29,14 +28,9 @@ L2S = (0.0, 0.01, 0.1)
 RATIOS = np.geomspace(1, 1e-4, 50)
 
 
-def launch(
-    shared: Any, lanes: Any, device: str, finish: Callable[[Any, slice], Any] | None = None, **static: Any
-) -> Any:
-    """Run the fused kernel over a batch of `adaptive.Lane`s."""
-    features, points = lanes.columns.shape[1], lanes.l2.shape[1] * lanes.ratio.shape[1]
-    rows = sum(part.weight.shape[1] for part in (lanes.train, lanes.test) if part is not None)
-    size = features * (shared.y.shape[1] + rows + 2 * features + 2 * points) + points * rows // 4
-    return run(adaptive.solve, shared, lanes, device=device, lane_bytes=8 * size, finish=finish, **static)
+def lane_bytes(features: int, n: int, rows: int, points: int) -> int:
+    """The memory of one lane of the fused kernel, which has `rows` training and test rows out of n."""
+    return 8 * (features * (n + rows + 2 * features + 2 * points) + points * rows // 4)
 
 
 class AdaptiveElasticNet(Regressor, linear.Linear):
@@ -110,7 +104,9 @@ class AdaptiveElasticNet(Regressor, linear.Linear):
         settings = (np.full((count, 1), float(value)) for value in (self.l2, self.gamma))
         batch: Any = (columns, lanes.response, *rows, *settings, falling)
         static: Any = {"metric": metric, "keep": keep, "missing": data.has_missing}
-        out = launch(adaptive.Shared(*shared), adaptive.Lane(*batch), data.device, **static)
+        held = sum(part.weight.shape[1] for part in rows if part is not None)
+        static["lane_bytes"] = lane_bytes(columns.shape[1], table.columns.shape[1], held, falling.shape[1])
+        out = run(adaptive.solve, adaptive.Shared(*shared), adaptive.Lane(*batch), device=data.device, **static)
         given = (np.arange(count)[:, None], 0, order.argsort(axis=1))
         converged = out.gap[given] <= adaptive.EXACT
         status = np.where(converged, Status.CONVERGED, Status.UNFINISHED).astype(np.int8)

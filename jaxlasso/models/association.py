@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -13,24 +14,29 @@ from jaxlasso.core.null import null_level
 from jaxlasso.engine.launch import run
 from jaxlasso.engine.padding import bucket, marked_at, pad, positions_of
 from jaxlasso.engine.tables import shared_table
-from jaxlasso.linear import adaptive, pilot, screening
+from jaxlasso.linear import adaptive, candidates, pilot, screening
+from jaxlasso.linear.batched import pick
 from jaxlasso.linear.penalties.reweighted import Scad
 from jaxlasso.models import linear
 from jaxlasso.models.concave import SCAD
 from jaxlasso.models.elastic_net import Lasso
 from jaxlasso.models.pilot import least_bic, ratio_penalty
 
+R = TypeVar("R")
 _BLOCK = 16  # row sets that share one pass over the table
 
 
 class Association:
     """Lanes of any family as least-squares problems. With over two classes, a lane has a part for each class.
 
+    It is the `Ranker` of one table. It ranks the `free` columns, and adds the `forced` ones to every fit and support.
+
     correlation: (lanes, p), in absolute value.
     shares: (lanes, parts), each part's weight in a squared correlation.
     """
 
-    def __init__(self, data: Data, lanes: Lanes) -> None:
+    def __init__(self, data: Data, lanes: Lanes, forced: np.ndarray, free: np.ndarray) -> None:
+        self._forced, self._free = forced, free
         self._data, self._parts, self.shares = _as_least_squares(data, lanes._replace(test=None))
         self._table, self._p = shared_table(self._data, True), data.X.shape[1]
         self._y = linear.responses(self._data)
@@ -38,11 +44,33 @@ class Association:
         self._correlation, self._sd, self._variance = self._marginal()
         self.correlation = self._combined(self._correlation, np.arange(lanes.size))
 
-    def support(self, lanes: np.ndarray, candidates: np.ndarray, most: int, penalty: str) -> np.ndarray:
+    def step(self, function: Callable[..., R]) -> Callable[..., R]:
+        """Every launch brings its results to the host."""
+        return function
+
+    def strongest(self, count: np.ndarray, most: int) -> np.ndarray:
+        none = np.full((len(count), most), -1, np.int32)
+        return candidates.strongest(np.where(self._free, self.correlation, -1), count, none)
+
+    def used(self, going: np.ndarray, kept: np.ndarray, penalty: str) -> np.ndarray:
+        used = np.zeros(kept.shape, bool)
+        used[going] = pick(self._support(going, *self._with_forced(kept), penalty), kept[going])
+        return used
+
+    def strongest_given(self, going: np.ndarray, support: np.ndarray, count: np.ndarray) -> np.ndarray:
+        partial, others = self._partial(going, *self._with_forced(support)), np.full_like(support, -1)
+        others[going] = candidates.strongest(np.where(self._free, partial, -1), count[going], support[going])
+        return others
+
+    def _with_forced(self, columns: np.ndarray) -> tuple[np.ndarray, int]:
+        """These sets and the forced columns, marked in (lanes, p), and the most that a lane could have."""
+        return candidates.marks(columns, self._p) | self._forced, columns.shape[1] + int(self._forced.sum())
+
+    def _support(self, lanes: np.ndarray, marked: np.ndarray, most: int, penalty: str) -> np.ndarray:
         """For these lanes, the pilot fit's support among up to `most` columns, marked in (all lanes, p)."""
         if penalty == "lasso" and most <= adaptive.MOST_COLUMNS:
             launched = self._launched(lanes)
-            own: Any = self._given(launched, candidates, most)
+            own: Any = self._given(launched, marked, most)
             shared, data = (self._table, np.int32(Lasso().max_iter)), self._data
             size = 32 * own.given.shape[1] * self._y.shape[1]
             used, gap = run(
@@ -52,8 +80,8 @@ class Association:
                 return self._in_any_part(marked_at(own.given, used, self._p), launched, lanes)
         # The largest lanes set the kernels' shapes. They ride along when done, so that nothing compiles again.
         rows = (self._parts.train[self._own[:, 0]] > 0).sum(axis=1)
-        launched = self._launched(np.union1d(lanes, [candidates.sum(axis=1).argmax(), rows.argmax()]))
-        parts, allowed = self._own[launched].ravel(), self._for_parts(candidates[launched])
+        launched = self._launched(np.union1d(lanes, [marked.sum(axis=1).argmax(), rows.argmax()]))
+        parts, allowed = self._own[launched].ravel(), self._for_parts(marked[launched])
         top = (self._correlation[parts] * allowed).max(axis=1, keepdims=True) * self._sd[parts, None]
         path = ratio_penalty(allowed, 1.0, np.where(top > 0, top, 1) * pilot.RATIOS)
         if penalty == "scad":
@@ -61,7 +89,7 @@ class Association:
         coef, _ = least_bic(Lasso(), self._data, self._parts.take(parts), path)
         return self._in_any_part(coef != 0, launched, lanes)
 
-    def partial(self, lanes: np.ndarray, given: np.ndarray, most: int) -> np.ndarray:
+    def _partial(self, lanes: np.ndarray, given: np.ndarray, most: int) -> np.ndarray:
         """For these lanes, |partial correlations| given up to `most` columns, marked in (all lanes, p)."""
         launched = self._launched(lanes)
         own: Any = self._given(launched, given, most)

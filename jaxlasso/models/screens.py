@@ -8,34 +8,42 @@ penalty factor of zero always stays, and does not count towards `size`.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from hashlib import sha256
-from typing import Any
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
+from jaxlasso.core.arrays import AnyArray
 from jaxlasso.core.data import Data, Lanes
 from jaxlasso.core.errors import InputError
 from jaxlasso.engine import memory
+from jaxlasso.linear import candidates
 from jaxlasso.models import ranges
 from jaxlasso.models.association import Association
 from jaxlasso.selection.criteria import check_sample_size
 
-_TIE = 1e-11  # correlations this close differ only by rounding
-_ROUNDS = 10
+R = TypeVar("R")
 
 
-def strongest(correlation: np.ndarray, count: np.ndarray) -> np.ndarray:
-    """Marks the `count` largest values in each row, of those that are not negative. Ties go to the first."""
-    count = np.minimum(count, correlation.shape[1])[:, None]
-    most = max(int(count.max()), 1)
-    leaders = np.sort(np.partition(-correlation, most - 1, axis=1)[:, :most], axis=1)
-    last = np.maximum(-np.take_along_axis(leaders, np.maximum(count - 1, 0), axis=1), 0)
-    kept = correlation >= last - _TIE
-    for row in np.flatnonzero(kept.sum(axis=1) > count[:, 0]):
-        tied = np.flatnonzero(kept[row] & (correlation[row] <= last[row] + _TIE))
-        kept[row, tied[len(tied) - (kept[row].sum() - count[row, 0]) :]] = False
-    return np.asarray(kept)
+class Ranker(Protocol):
+    """What SIS and ISIS ask of the data. Sets of columns are as in `linear.candidates`, with a row for every lane.
+
+    Only the rows of the lanes that are `going` need be right.
+    """
+
+    def step(self, function: Callable[..., R]) -> Callable[..., R]:
+        """An array function, to be run where the ranker's arrays are. They stay there."""
+
+    def strongest(self, count: np.ndarray, most: int) -> AnyArray:
+        """The `count` columns most correlated with y, in enough slots for `most`."""
+
+    def used(self, going: np.ndarray, kept: AnyArray, penalty: str) -> AnyArray:
+        """Which slots of `kept` are in the support of the pilot fit on them."""
+
+    def strongest_given(self, going: np.ndarray, support: AnyArray, count: AnyArray) -> AnyArray:
+        """The `count` other columns with the largest |partial correlation| given the `support` that was last used."""
 
 
 @dataclass(frozen=True)
@@ -78,7 +86,7 @@ class ANOVA(_Screen):
         from scipy.special import betainccinv
 
         check_sample_size(lanes.train, "ANOVA")
-        found = Association(data, lanes)
+        found = Association(data, lanes, forced, free)
         groups = np.maximum((found.shares < 1).sum(axis=1), 2)
         # With no association r² follows a beta law. With no degrees of freedom left it is NaN, and nothing
         # passes.
@@ -110,11 +118,12 @@ class SIS(_Screen):
         size = self.sizes(lanes.train, int(free.sum()))
         if (size == free.sum()).all():
             return np.tile(free, (lanes.size, 1))
-        return self.choose(Association(data, lanes), size, forced, free)
+        kept = self.choose(Association(data, lanes, forced, free), size)
+        return candidates.marks(kept, len(free))
 
-    def choose(self, found: Any, size: np.ndarray, forced: np.ndarray, free: np.ndarray) -> np.ndarray:
-        """`size` of the `free` columns for each lane of `found`, an `Association`."""
-        return strongest(np.where(free, found.correlation, -1), size)
+    def choose(self, ranker: Ranker, size: np.ndarray) -> AnyArray:
+        """A set of `size` columns for each of the ranker's lanes."""
+        return ranker.strongest(size, int(size.max()))
 
 
 @dataclass(frozen=True)
@@ -139,20 +148,13 @@ class ISIS(SIS):
         check_sample_size(lanes.train, "ISIS")
         return super()._keep(data, lanes, forced, free)
 
-    def choose(self, found: Any, size: np.ndarray, forced: np.ndarray, free: np.ndarray) -> np.ndarray:
-        kept = super().choose(found, np.maximum(2 * size // 3, 1), forced, free)
-        support, going, most = np.zeros_like(kept), np.arange(len(size)), int(size.max() + forced.sum())
-        led_to: dict[Any, np.ndarray] = {}  # the candidates that each lane's supports gave
-        for _ in range(_ROUNDS):
-            support[going] = found.support(going, kept | forced, most, self.penalty) & free
-            keys = {lane: (lane, np.packbits(support[lane]).tobytes()) for lane in going}
-            room = size - np.count_nonzero(support, axis=1)
-            for lane in going:
-                kept[lane] = led_to.get(keys[lane], support[lane])
-            going = np.array([lane for lane in going if room[lane] and keys[lane] not in led_to])
+    def choose(self, ranker: Ranker, size: np.ndarray) -> AnyArray:
+        first, step = ranker.strongest(np.maximum(2 * size // 3, 1), int(size.max())), ranker.step
+        search, going = step(candidates.Search.starting)(first, size), np.arange(len(size))
+        for _ in range(candidates.ROUNDS):
+            search = step(candidates.with_support)(search, ranker.used(going, search.kept, self.penalty), size)
+            going = np.flatnonzero(np.asarray(search.room))
             if not going.size:
                 break
-            partial = found.partial(going, support | forced, most)
-            kept[going] |= strongest(np.where(free & ~support[going], partial, -1), room[going])
-            led_to.update(zip(map(keys.__getitem__, going), kept[going], strict=True))
-        return kept
+            search = step(candidates.with_others)(search, ranker.strongest_given(going, search.kept, search.room))
+        return search.kept

@@ -4,25 +4,29 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from jaxlasso.core.errors import InputError, check_integer
+from jaxlasso.core.work import Work
 from jaxlasso.engine import memory
-from jaxlasso.engine.devices import resolve
-from jaxlasso.engine.progress import track
+from jaxlasso.engine.devices import choose, resolve
 from jaxlasso.models.adaptive import AdaptiveElasticNet
+from jaxlasso.models.penalised import Screen
 from jaxlasso.models.screens import ISIS
 from jaxlasso.selection import display
 from jaxlasso.selection.splits import check_seed
 from jaxlasso.studies.designs import Design
-from jaxlasso.studies.replicates import CRITERIA, FOLDS, Replicates, Row
+from jaxlasso.studies.groups import DesignFunction, Draws, in_groups
+from jaxlasso.studies.replicates import CRITERIA, FOLDS, Row, tuning_of
 
 WIDTHS = (200, 400, 1000, 2000, 5000)
 SELECTORS = (*CRITERIA, *FOLDS)
 _DESIGN, _SCREEN = Design(), ISIS()
 _ROW_BYTES = 4096
+_CORE_SECONDS = 0.014  # of a replicate, on average over the default widths
 
 
 class TuningStudy(display.Printable):
@@ -90,6 +94,11 @@ class TuningStudy(display.Printable):
         return "\n\n".join([*parts, "\n".join(f"Note: {note}" for note in self.notes)])
 
 
+def study_work(replicates: int) -> Work:
+    """The size of a study with so many replicates over all of its widths."""
+    return Work(1, _CORE_SECONDS).times(replicates)
+
+
 def tuning_rows(
     p: int,
     replicates: Sequence[int],
@@ -103,13 +112,20 @@ def tuning_rows(
     check_integer(p, "p", 1)
     for number in replicates:
         check_integer(number, "A replicate's number", 0)
+    return _rows([int(p)], replicates, seed, device, design, screen)
+
+
+def _rows(
+    widths: list[int], numbers: Sequence[int], seed: int, device: str, design: DesignFunction, screen: Screen | None
+) -> Iterator[Row]:
     if not callable(design) or isinstance(design, type):
         raise InputError(f"design must be a Design(), or a function of a generator and p, not {design!r}.")
     if screen is None:
         raise InputError("The study needs a screen, such as ISIS().")
     AdaptiveElasticNet(screen=screen).check({})
-    study = Replicates(design, screen, int(p), check_seed(seed), resolve(device))
-    return study.rows(replicates) if len(replicates) else iter(())
+    seed = check_seed(seed)
+    draws = [Draws(design, p, seed, numbers) for p in widths if len(numbers)]
+    return in_groups(draws, partial(tuning_of, screen=screen, seed=seed), resolve(device))
 
 
 def tuning_study(
@@ -133,8 +149,5 @@ def tuning_study(
     check_integer(replicates, "replicates", 1)
     total = len(set(widths)) * replicates
     memory.require(_ROW_BYTES * total, f"A study of {total:,} replicates")
-    pieces = [
-        tuning_rows(width, range(replicates), seed, device, design=design, screen=screen)
-        for width in sorted(set(widths))
-    ]
-    return TuningStudy(track(itertools.chain(*pieces), total, "Simulating"), seed, device)
+    device = choose(device, study_work(total))
+    return TuningStudy(_rows(sorted(set(widths)), range(replicates), seed, device, design, screen), seed, device)

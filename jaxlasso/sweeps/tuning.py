@@ -9,14 +9,15 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from jaxlasso.core.errors import InputError, check_integer
+from jaxlasso.engine.devices import is_worth_a_card
 from jaxlasso.selection.splits import check_seed
 from jaxlasso.studies.replicates import Row
-from jaxlasso.studies.tuning import SELECTORS, WIDTHS, TuningStudy, tuning_rows
+from jaxlasso.studies.tuning import SELECTORS, WIDTHS, TuningStudy, study_work, tuning_rows
 from jaxlasso.sweeps.entries import listed
 from jaxlasso.sweeps.resuming import OtherVersion
 from jaxlasso.sweeps.run import run_plan
 
-_BLOCK = 50  # a thousand lanes, and a few seconds on two cores
+_BLOCK = 50  # a thousand lanes, and under a second on two cores
 _FIGURES = ("emse", "true_selections", "false_selections", "best_index")
 
 
@@ -67,6 +68,8 @@ def tuning_sweep(
     if not (widths := sorted({check_integer(width, "p", 1, 10**9) for width in listed(p)})):
         raise InputError("p must hold at least one number of columns.")
     plan = TuningPlan(widths, check_integer(replicates, "replicates", 1, 10**9), check_seed(seed))
+    if device == "auto" and not is_worth_a_card(study_work(len(widths) * replicates)):
+        device = "cpu"  # otherwise each worker looks for a card of its own
     result = run_plan(
         plan, out, client=client, workers=workers, device=device, overwrite=overwrite, other_version=other_version
     )

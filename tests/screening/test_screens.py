@@ -1,5 +1,6 @@
 """SIS, ISIS and ANOVA against a plain loop and scikit-learn's F tests."""
 
+import jax
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -9,10 +10,9 @@ from sklearn.linear_model import LogisticRegression
 import jaxlasso as jl
 from bench import tuning_loop as loop
 from jaxlasso.core.data import Lanes
-from jaxlasso.linear import adaptive
+from jaxlasso.linear import adaptive, candidates, coarse_screening, screening
 from jaxlasso.models import screens
 from jaxlasso.models.association import Association
-from jaxlasso.models.screens import strongest
 from jaxlasso.selection.inputs import as_model, check_data
 
 pytestmark = pytest.mark.filterwarnings("error::jaxlasso.JaxlassoWarning", "error::RuntimeWarning")
@@ -111,10 +111,47 @@ def test_isis_on_the_general_solvers_keeps_the_same_columns(monkeypatch):
     assert kept(jl.ISIS(8), X, y) == in_each_fold(lambda X, y: loop.isis(X, y, 8), X, y)
 
 
-def test_ties_go_to_the_first_column():
-    scores = np.array([[0.5, 0.9, 0.5 + 1e-15, 0.5, -1]] * 4)
-    expected = [[0, 0, 0, 0, 0], [1, 1, 0, 0, 0], [1, 1, 1, 0, 0], [1, 1, 1, 1, 0]]
-    assert_array_equal(strongest(scores, np.array([0, 2, 3, 9])), expected)
+@pytest.mark.parametrize("compiled", [False, True])
+def test_ties_go_to_the_first_column_that_is_not_taken(compiled):
+    scores = np.array([[0.5, 0.9, 0.5 + 1e-15, 0.5, -1]] * 5)
+    taken = np.full((5, 6), -1, np.int32)
+    taken[4, 0] = 0
+    with jax.enable_x64(True):
+        found = (jax.jit if compiled else lambda f: f)(candidates.strongest)(scores, np.array([0, 2, 3, 6, 2]), taken)
+    expected = [[], [0, 1], [0, 1, 2], [0, 1, 2, 3], [1, 2]]
+    assert_array_equal(found, [own + [-1] * (6 - len(own)) for own in expected])
+
+
+def test_isis_stops_at_a_support_that_repeats_with_the_candidates_that_it_led_to():
+    """The first lane goes round a cycle of two supports, and the second fills its size at once."""
+    size, used = np.array([3, 2]), np.array([[1, 0, 0], [1, 1, 0]], bool)
+    search = candidates.Search.starting(np.array([[4, 6, -1], [1, 2, -1]], np.int32), size)
+    for others in ([2, 9, -1], [7, 8, -1]):
+        search = candidates.with_support(search, used, size)
+        assert search.room.tolist() == [2, 0]
+        search = candidates.with_others(search, np.array([others, [5, 6, 7]], np.int32))
+    search = search._replace(kept=np.array([[4, 5, 6], search.kept[1]], np.int32))
+    search = candidates.with_support(search, used, size)
+    assert search.room.tolist() == [0, 0] and search.kept.tolist() == [[2, 4, 9], [1, 2, -1]]
+
+
+@pytest.mark.parametrize(("scale", "shift"), [(1, 0), (1, 1e5), (1e12, 0), (1e-25, 0)])
+def test_bounds_from_float32_leave_out_none_of_the_strongest(scale, shift):
+    rng = np.random.default_rng(0)
+    columns, y = rng.standard_normal((P, N)), rng.standard_normal(N)
+    columns[100:200] = columns[200:] + 1e-8 * columns[100:200]  # twins that float32 cannot tell apart
+    columns[50:60] = columns[:10] + 1e-4 * columns[50:60]  # and columns that the support nearly explains
+    columns[60] = 0
+    basis = np.linalg.qr(np.c_[np.ones(N), columns[:10].T, y])[0].T
+    left = columns - columns @ basis[:11].T @ basis[:11]
+    order = 10 + np.argsort(-np.abs(left[10:] @ basis[11]) / np.linalg.norm(left[10:], axis=1).clip(1e-9))
+    share, response, _ = screening.shares_and_responses(np.ones((1, N)), y[None])
+    coarse, alone = coarse_screening.rounded(scale * columns + shift, share, response)
+    parts = coarse_screening.given(coarse, alone, [basis[[11, *range(1, 11)]] / np.sqrt(N)])
+    for count in range(1, 31):
+        (marked,) = coarse_screening.contenders(parts, N, np.array([count]), np.array([[*range(10), *[-1] * 20]]))
+        assert marked[order[:count]].all() and not marked[:10].any()
+        assert marked.sum() < count + 20 or scale < 1  # which underflows, and leaves every column in doubt
 
 
 @pytest.mark.parametrize("screen", [jl.ISIS(), jl.ISIS(8, "scad")], ids=repr)
@@ -139,7 +176,9 @@ def test_a_screened_model_is_the_model_on_the_kept_columns(make):
 def test_a_row_set_is_screened_once_per_call(monkeypatch):
     screened = []
     monkeypatch.setattr(
-        screens, "Association", lambda data, lanes: screened.append(lanes.size) or Association(data, lanes)
+        screens,
+        "Association",
+        lambda data, lanes, *rest: screened.append(lanes.size) or Association(data, lanes, *rest),
     )
     jl.tune(jl.AdaptiveElasticNet(screen=jl.SIS()), *table(), cv=4)
     assert sum(screened) == 5

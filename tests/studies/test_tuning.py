@@ -9,7 +9,7 @@ from sklearn.model_selection import KFold
 
 import jaxlasso as jl
 from bench import tuning_loop as loop
-from jaxlasso.studies.replicates import Replicates
+from jaxlasso.studies.groups import Draws
 from jaxlasso.studies.tuning import TuningStudy, tuning_rows
 
 pytestmark = pytest.mark.filterwarnings("error::jaxlasso.JaxlassoWarning", "error::RuntimeWarning")
@@ -115,7 +115,7 @@ def test_bad_input_is_named(call, message):
 
 def test_folds_of_unequal_size_count_as_they_do_in_tune():
     design, model = jl.Design(n=22, coef=[3, 3], noise=4), jl.AdaptiveElasticNet(screen=jl.SIS())
-    replicates = Replicates(design, jl.SIS(), 60, 0, "cpu")
+    replicates = Draws(design, 60, 0, range(20))
     for row in tuning_rows(60, range(20), design=design, screen=jl.SIS()):
         X, y, *_ = replicates.sample(row["replicate"])
         assert row["best_index"]["CV5"] == jl.tune(model, X, y).best_index

@@ -1,0 +1,162 @@
+"""The `Ranker` of a group of tables, in which a lane is a table and a row set.
+
+Its two forms differ in how the products with the tables are laid out. Both have the fast forms of `linear.screening`
+alone, and note the tables on which those lose digits.
+"""
+
+from __future__ import annotations
+
+import jax
+import numpy as np
+
+from jaxlasso.core.arrays import AnyArray
+from jaxlasso.engine.padding import aligned_zeros, bucket, pad
+from jaxlasso.linear import adaptive, candidates, coarse_screening, screening
+from jaxlasso.linear.batched import pick
+from jaxlasso.linear.coarse_screening import Parts
+from jaxlasso.models.adaptive import AdaptiveElasticNet
+from jaxlasso.studies.groups import Group
+
+_MOST_STEPS = AdaptiveElasticNet().max_iter
+
+
+class _Tables:
+    """is_trusted: for each table, whether its ranks can be relied on so far. `correlate` comes first."""
+
+    def __init__(self, group: Group, train: np.ndarray) -> None:
+        self.step, self._group, self._train = group.steps, group, train
+        self.is_trusted = np.zeros(0, bool)
+
+    def _round(self, columns: AnyArray, kept: AnyArray, going: np.ndarray) -> tuple[AnyArray, AnyArray]:
+        """The slots that each lane's pilot fit uses, and its directions, laid out as `Group.launch` does."""
+        shared = columns, kept, self._group.y, self._train
+        used, gap, directions = self._group.launch(pilot_round, shared, going, len(self._train))
+        gap = np.asarray(gap)
+        is_exact = (gap if len(gap) == len(going) else gap[going]) <= adaptive.EXACT
+        self.is_trusted[going[~is_exact] // len(self._train)] = False
+        return used, directions
+
+
+class OnDevice(_Tables):
+    """Every lane takes part in every round, so that no shape changes."""
+
+    def correlate(self) -> None:
+        found = self.step(_marginals)(self._group.stack, self._group.y, self._train)
+        self._correlation, self._variance, self.is_trusted = found[0], found[1], np.array(found[2])
+
+    def columns(self, kept: AnyArray) -> AnyArray:
+        """The (tables, row sets, slots, n) columns at each lane's set. Those of its padding mean nothing."""
+        return self.step(_gathered)(self._group.stack, kept)
+
+    def strongest(self, count: np.ndarray, most: int) -> AnyArray:
+        none = np.full((len(count), bucket(most)), -1, np.int32)
+        return self.step(candidates.strongest)(self._correlation, count, none)
+
+    def used(self, going: np.ndarray, kept: AnyArray, penalty: str) -> AnyArray:
+        used, self._directions = self._round(self.columns(kept), kept, going)
+        return used
+
+    def strongest_given(self, going: np.ndarray, support: AnyArray, count: AnyArray) -> AnyArray:
+        partial = self.step(_partial)(self._group.stack, self._directions, self._variance)
+        return self.step(candidates.strongest)(partial, count, support)
+
+
+class OnHost(_Tables):
+    """Only the lanes that are going are fitted, and only the directions in use are multiplied, first in float32."""
+
+    def __init__(self, group: Group, train: np.ndarray) -> None:
+        super().__init__(group, train)
+        self._tables = [np.ascontiguousarray(sample.X.T) for sample in group.samples]
+        self._gathered = np.zeros(0)
+
+    def correlate(self) -> None:
+        count, sets = len(self._tables), len(self._train)
+        with np.errstate(all="ignore"):
+            y = self._group.y[:count].repeat(sets, axis=0)
+            share, response, sd = screening.shares_and_responses(np.tile(self._train, (count, 1)), y)
+            each = zip(self._tables, np.split(response, count), strict=True)
+            found = [coarse_screening.rounded(columns, share[:sets], own) for columns, own in each]
+        self._coarse, self._alone = [coarse for coarse, _ in found], [parts for _, parts in found]
+        self._directions = dict(enumerate(response[:, None]))
+        is_finite = [np.isfinite(own.square).all() for own in self._alone]
+        self.is_trusted = np.isfinite(sd).reshape(count, sets).all(axis=1) & is_finite
+
+    def columns(self, kept: np.ndarray, lanes: np.ndarray | None = None) -> np.ndarray:
+        """As on a device, for these lanes or all. The array is overwritten by the next call."""
+        sets, n = self._train.shape
+        if self._gathered.shape != (shape := (self._group.capacity, sets, kept.shape[1], n)):
+            self._gathered = aligned_zeros(shape)
+        for lane in range(len(self._tables) * sets) if lanes is None else lanes.tolist():
+            self._tables[lane // sets].take(kept[lane], 0, self._gathered[divmod(lane, sets)], "clip")
+        return self._gathered
+
+    def strongest(self, count: np.ndarray, most: int) -> np.ndarray:
+        none = np.full((len(count), bucket(most)), -1, np.int32)
+        return self._best(np.arange(len(count)), self._alone, count, none)
+
+    def used(self, going: np.ndarray, kept: np.ndarray, penalty: str) -> np.ndarray:
+        used, padded = np.zeros(kept.shape, bool), pad(kept, self._group.capacity * len(self._train), 0, -1)
+        used[going], directions = self._round(self.columns(kept, going), padded, going)
+        self._last_round = going, directions, np.c_[np.ones(len(going), bool), used[going]]
+        return used
+
+    def strongest_given(self, going: np.ndarray, support: np.ndarray, count: np.ndarray) -> np.ndarray:
+        fitted, directions, is_needed = self._last_round
+        places = zip(going.tolist(), fitted.searchsorted(going), strict=True)
+        self._directions = {lane: directions[at][is_needed[at]] for lane, at in places}
+        tables, row_sets = np.divmod(going, len(self._train))
+        parts = []
+        for table in np.unique(tables):
+            alone = Parts(*(part[row_sets[tables == table]] for part in self._alone[table]))
+            own = [self._directions[lane] for lane in going[tables == table]]
+            with np.errstate(all="ignore"):
+                parts.append(coarse_screening.given(self._coarse[table], alone, own))
+        others = np.full_like(support, -1)
+        others[going] = self._best(going, parts, count[going], support[going])
+        return others
+
+    def _best(self, lanes: np.ndarray, by_table: list[Parts], count: np.ndarray, taken: np.ndarray) -> np.ndarray:
+        parts = Parts(*map(np.concatenate, zip(*by_table, strict=True)))
+        may_be = coarse_screening.contenders(parts, self._train.shape[1], count, taken)
+        best = candidates.first_marked(may_be, taken.shape[1])
+        for at in np.flatnonzero(np.count_nonzero(may_be, axis=1) > count):
+            score = np.full((1, may_be.shape[1]), -1.0)
+            if self.is_trusted[lanes[at] // len(self._train)]:
+                score[0, may_be[at]] = self._exactly(lanes[at], may_be[at])
+            best[at] = candidates.strongest(score, count[at, None], taken[at, None])
+        return best
+
+    def _exactly(self, lane: int, is_asked: np.ndarray) -> np.ndarray:
+        table, row_set = divmod(lane, len(self._train))
+        columns = self._tables[table][is_asked]
+        with np.errstate(all="ignore"):
+            alone = screening.correlations(columns, (self._train[row_set, None], self._group.y[table, None]))
+            self.is_trusted[table] &= alone.accurate[0]
+            return np.asarray(screening.from_projections(self._directions[lane] @ columns.T, alone.variance[0]))
+
+
+def pilot_round(shared: tuple[jax.Array, ...], lane: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
+    """Lane -1 has no columns, so its path has no knots for the others to wait for."""
+    (columns, kept, y, train), (table, row_set) = shared, divmod(lane, len(shared[-1]))
+    own = screening.Lane(train[row_set], y[table], jax.numpy.where(lane >= 0, kept[lane], -1))
+    return adaptive.screening_round(columns[table, row_set], own, jax.numpy.int32(_MOST_STEPS))
+
+
+def _marginals(stack: jax.Array, y: jax.Array, train: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
+    """Each lane's |correlations| and variances, and for each table whether they are accurate."""
+    responses, p = y[:, None].repeat(len(train), axis=1), stack.shape[1]
+    found = jax.vmap(screening.correlations, (0, (None, 0)))(stack, (train, responses))
+    is_accurate = (found.accurate & jax.numpy.isfinite(found.sd)).all(axis=1)
+    return found.correlation.reshape(-1, p), found.variance.reshape(-1, p), is_accurate
+
+
+def _gathered(stack: AnyArray, kept: AnyArray) -> AnyArray:
+    return pick(stack, kept.reshape(len(stack), -1, kept.shape[1]))
+
+
+def _partial(stack: AnyArray, directions: AnyArray, variance: AnyArray) -> AnyArray:
+    """The directions of all of a table's lanes make one product with it."""
+    tables, p, n = stack.shape
+    projections = (directions.reshape(tables, -1, n) @ stack.mT).reshape(len(directions), -1, p)
+    partial: AnyArray = screening.from_parts(projections[:, 0], (projections[:, 1:] ** 2).sum(axis=1), variance)
+    return partial
