@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Generator, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
@@ -20,7 +21,7 @@ Result = TypeVar("Result")
 # It yields a lane for each launch that it needs, is sent that lane's outputs, and returns its result.
 Job = Generator[PyTree, PyTree, Result]
 
-_BATCH_BYTES = 2**30  # on the host: a thousand small lanes, which is enough to fill a GPU
+_BATCH_BYTES = 2**32  # on the host: a thousand small lanes with their trees, which is enough to fill a GPU
 
 
 def takes_lanes_in_turn(device: str) -> bool:
@@ -51,7 +52,8 @@ class Stream:
             threads = memory.lanes_that_fit(thread_count(), self.host_bytes + self.lane_bytes)
             yield from in_parallel(self._alone, jobs, threads)
             return
-        size = max(min(_BATCH_BYTES, memory.budget() // 2) // self.host_bytes, 1)
+        most = max(min(_BATCH_BYTES, memory.budget() // 2) // self.host_bytes, 1)
+        size = math.ceil(len(jobs) / math.ceil(len(jobs) / most))  # even batches share one program
         for first in range(0, len(jobs), size):
             yield from self._together(jobs[first : first + size])
 

@@ -4,31 +4,33 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-import jax
 import numpy as np
 
 from jaxlasso.core.data import Data, Lanes
 from jaxlasso.core.errors import TooLargeError
-from jaxlasso.engine.padding import bucket, size_class
+from jaxlasso.engine import memory
+from jaxlasso.engine.padding import bucket, fine_class, pad, size_class
 from jaxlasso.engine.stream import Stream, takes_lanes_in_turn
-from jaxlasso.trees.binned import BINS
+from jaxlasso.engine.threads import thread_count
+from jaxlasso.trees.bins import BINS, cut_table
 from jaxlasso.trees.boosting import Lane, Plan, boost
-from jaxlasso.trees.ranks import BLOCK, Table, key_type
+from jaxlasso.trees.primitives import BLOCK
+from jaxlasso.trees.ranks import sort_table
 from jaxlasso.trees.splits import Settings
 from jaxlasso.trees.tiles import MOST_CELLS
 
 NODE_BYTES = 37  # a split and two leaf values
-_SOON_GROWN = 512  # rows or columns
+# Padded rows cost as much as real ones, so the classes are closer where a run takes longer beside a compilation.
+_ROW_CLASSES = (32, 48, 80, 112, 144, 192, 240, 304, 400, 512)
+_REFIT_ROW_CLASSES = (32, 48, 80, 112, 192, 304, 512)
+# Spare columns cost only memory, and a moment in each launch.
+_ROOMS, _ROOMS_FOR_BINS = (512, 4096, 32768), (64, 512, 4096)
+_MOST_SPARE_BYTES = 2**28
 _TILE_CELLS = 3072  # fewer, and starting each operation costs as much as doing it; more, and they leave the cache
 _SUBSET_TILE_CELLS = 2048  # subsets are often narrow, and each leaves part of its last tile empty
-_TILE_STEP = 8  # columns
+_TILE_STEP = 8  # columns; one step is a tile of bins
 _MOST_ROUNDS = 512  # in one launch: enough for the default grids
 _MOST_NODES = 2**16  # in one launch's trees, whose room is cleared however few are grown
-
-
-def _padded_size(size: int) -> int:
-    """Coarse while compiling costs more than padding does, and finer beyond."""
-    return size_class(size) if size <= _SOON_GROWN else bucket(size, BLOCK)
 
 
 def uses_bins(method: str, rows: int, depth: int) -> bool:
@@ -63,73 +65,99 @@ class Planner(NamedTuple):
             is_refit=lanes.test is None or not lanes.test.any(),
         )
 
-    def exact(self, widest: int) -> Plan:
-        """The one plan for all runs with exact splits, which have up to this many columns."""
-        rows, columns = _padded_size(self.rows), _padded_size(widest)
-        if takes_lanes_in_turn(self.data.device):
-            # Spare tiles cost next to nothing, and a lasso seldom keeps more columns than it has rows.
-            columns = max(columns, min(rows, _SOON_GROWN))
-            cells = _SUBSET_TILE_CELLS if self.on_subsets else _TILE_CELLS
-            tile = min(_TILE_STEP * max(round(cells / rows / _TILE_STEP), 1), columns)
-        else:
-            tile = columns  # a batch has work enough in each operation, and would copy its state for every tile
-        plan = self._plan(-(-columns // tile) * tile, tile, self.depth, binned=False)
-        if plan.rows * plan.columns >= MOST_CELLS:
-            raise TooLargeError(f"{self.rows:,} rows by {widest:,} columns are too many for exact splits.")
+    def plan(self, widest: int, depth: int, binned: bool) -> Plan:
+        """The one plan for all runs of a method, which have up to this many columns and levels."""
         known: list[Plan] = self.data.cache.setdefault("tree plans", [])
-        if self.is_refit:  # they are few, so a program that is too large costs less than another would
-            plan = min((other for other in known if _covers(other, plan)), key=lambda other: other.rows, default=plan)
+        plan = self._padded(_ROW_CLASSES, widest, depth, binned)
+        if self.is_refit and known:  # they are few, so a program that is too large costs less than another would
+            fitting = [other for other in known if _covers(other, plan)]
+            coarse = self._padded(_REFIT_ROW_CLASSES, widest, depth, binned)
+            plan = min(fitting, key=lambda other: other.rows, default=coarse)
         if plan not in known:
             known.append(plan)
         return plan
 
-    def binned(self, columns: int, depth: int) -> Plan:
-        """Bins are searched in all columns at once, and on tall tables, where padding costs more than compiling."""
-        width = min(1 << (max(columns, 8) - 1).bit_length(), bucket(self.data.X.shape[1]))
-        return self._plan(width, width, depth, binned=True)
-
-    def prepare(self, refits_follow: bool) -> None:
-        """Start to compile for exact splits, so that it goes on beside whatever chooses the columns."""
-        widest = 1 if self.on_subsets else self.data.X.shape[1]  # any plan has room for the usual subsets
-        planners = [self, self._replace(rows=len(self.data.X), is_refit=True)] if refits_follow else [self]
-        for planner in planners:
-            if not uses_bins(self.method, planner.rows, 1):
-                stream(planner.exact(widest), self.data.device)
-
-    def _plan(self, columns: int, tile: int, depth: int, binned: bool) -> Plan:
-        loss = self.data.loss
+    def _padded(self, classes: tuple[int, ...], widest: int, depth: int, binned: bool) -> Plan:
+        # Bins are summed over real rows only, so their padding costs less.
+        beyond = fine_class(self.rows) if binned else bucket(self.rows, BLOCK)
+        loss, rows = self.data.loss, next((step for step in classes if step >= self.rows), beyond)
         rounds = min(max(_MOST_NODES // (loss.predictors << depth), 1), _MOST_ROUNDS)
         weighted = self.weighted or binned or not loss.is_quadratic  # only where it saves work is a promise made
         flags = {"binned": binned, "weighted": weighted, "missing": self.data.has_missing, "sampled": self.sampled}
-        return Plan(loss, _padded_size(self.rows), columns, tile, depth, rounds, **flags)
+        columns = size_class(widest) if self.on_subsets else fine_class(widest)  # subsets vary with the seed
+        plan = Plan(loss, rows, columns, columns, depth, rounds, **flags)
+        if takes_lanes_in_turn(self.data.device):
+            plan = self._in_tiles(plan, widest)
+        if not binned and plan.rows * plan.columns >= MOST_CELLS:
+            raise TooLargeError(f"{self.rows:,} rows by {widest:,} columns are too many for exact splits.")
+        return plan
+
+    def _in_tiles(self, plan: Plan, widest: int) -> Plan:
+        """With the most coarsely rounded room for columns that costs little."""
+        if plan.binned:
+            tile, rooms = _TILE_STEP, list(_ROOMS_FOR_BINS)
+        else:
+            least = min(plan.rows, _ROOMS[0])  # a lasso seldom keeps more columns than it has rows
+            cells = _SUBSET_TILE_CELLS if self.on_subsets else _TILE_CELLS
+            tile = min(_TILE_STEP * max(round(cells / plan.rows / _TILE_STEP), 1), max(least, size_class(widest)))
+            # Each tree would draw a lot for every spare column too.
+            rooms = [least] if plan.sampled else [least, *_ROOMS]
+
+        def with_room(columns: int) -> Plan:
+            return plan._replace(columns=max(-(-columns // tile), 2) * tile, tile=tile)  # one tile is for batches
+
+        spare = min(_MOST_SPARE_BYTES, memory.budget() // (4 * thread_count()))
+        roomy = (with_room(room) for room in rooms if room >= widest)
+        return next((each for each in roomy if sum(_bytes(each)) <= spare), with_room(fine_class(widest)))
+
+    def prepare(self, refits_follow: bool) -> None:
+        """Start to compile what is sure to be needed, so that it goes on beside whatever chooses the columns."""
+        widest = 1 if self.on_subsets else self.data.X.shape[1]  # any plan has room for the usual subsets
+        planners = [self, self._replace(rows=len(self.data.X), is_refit=True)] if refits_follow else [self]
+        for planner in planners:
+            binned = uses_bins(self.method, planner.rows, self.depth)
+            if binned == uses_bins(self.method, planner.rows, 1) and not (binned and self.on_subsets):
+                stream(planner.plan(widest, self.depth, binned), self.data.device)
 
 
 def _covers(plan: Plan, other: Plan) -> bool:
     """Whether the lanes of `other` could run under `plan`, which was made for the same table."""
     needs = ("rows", "columns", "depth", "weighted", "missing", "sampled")
-    return plan.loss == other.loss and all(getattr(plan, name) >= getattr(other, name) for name in needs)
+    is_alike = all(getattr(plan, name) == getattr(other, name) for name in ("loss", "binned", "is_one_tile"))
+    return is_alike and all(getattr(plan, name) >= getattr(other, name) for name in needs)
+
+
+def _bytes(plan: Plan) -> tuple[int, int]:
+    """Of one lane: on the host, which gathers, sorts and packs its cells, and in the kernel, which works on a tile."""
+    outputs, cells = plan.loss.predictors, plan.columns * plan.rows
+    trees, by_row = NODE_BYTES * outputs * plan.rounds << plan.depth, 48 * outputs * plan.rows
+    if plan.binned:
+        sums = BINS * (8 * plan.columns + 16 * plan.tile) << plan.depth
+        return 16 * cells + by_row + 2 * trees, 2 * cells + sums + 4 * by_row + trees
+    return 48 * cells + by_row + 2 * trees, 24 * cells + 96 * plan.tile * plan.rows + by_row + trees
 
 
 def stream(plan: Plan, device: str) -> Stream:
     """The launches of this plan. Its program starts to compile."""
-    outputs, cells = plan.loss.predictors, plan.columns * plan.rows
-    trees = NODE_BYTES * outputs * plan.rounds << plan.depth
-    # Bytes for each cell: the host gathers, sorts and packs them; the kernel holds them, and works on a tile.
-    host = 64 * cells + 32 * outputs * plan.rows + 2 * trees
-    work = 24 * cells + 96 * plan.tile * plan.rows + 48 * outputs * plan.rows + trees
-    if plan.binned:
-        work += 32 * plan.columns * BINS << plan.depth
-    launches = Stream(boost, {"plan": plan}, device, host, work, quick_compile=False)
-    launches.prepare(_shapes(plan))
+    launches = Stream(boost, {"plan": plan}, device, *_bytes(plan), quick_compile=False)
+    launches.prepare(_any_lane(plan))
     return launches
 
 
-def _shapes(plan: Plan) -> Lane:
-    def array(dtype: type, *shape: int) -> jax.ShapeDtypeStruct:
-        return jax.ShapeDtypeStruct(shape, dtype)
+def first_lane(
+    plan: Plan, X: np.ndarray, weight: np.ndarray, target: np.ndarray, margin: np.ndarray, settings: Settings, seed: int
+) -> Lane:
+    """The kernel's lane for these training rows, before any round."""
+    table = cut_table(X, weight, plan.rows, plan.columns) if plan.binned else sort_table(X, plan.rows, plan.columns)
+    is_as_first = (X[0] == X) | (np.isnan(X[0]) & np.isnan(X))
+    varies = pad(~is_as_first.all(axis=0), plan.columns)
+    by_row = (pad(part, plan.rows) for part in (weight, target, margin))
+    values = settings._asdict().items()
+    settings = Settings._make(np.array(value, np.int32 if name == "max_depth" else float) for name, value in values)
+    return Lane._make((table, varies, *by_row, settings, np.uint32(seed), np.int32(0), np.int32(0)))
 
-    table = Table._make(array(dtype, plan.columns, plan.rows) for dtype in (np.float64, key_type(plan.rows)))
-    weight, by_output = array(np.float64, plan.rows), array(np.float64, plan.loss.predictors, plan.rows)
-    settings = Settings._make(array(np.int32 if name == "max_depth" else np.float64) for name in Settings._fields)
-    seed, count = array(np.uint32), array(np.int32)
-    return Lane._make((table, weight, by_output, by_output, settings, seed, count, count))
+
+def _any_lane(plan: Plan) -> Lane:
+    """For its shapes."""
+    by_output, settings = np.zeros((plan.loss.predictors, 1)), Settings._make([0] * len(Settings._fields))
+    return first_lane(plan, np.zeros((1, 0)), np.ones(1), by_output, by_output, settings, 0)

@@ -16,10 +16,9 @@ from jaxlasso.core.data import Data, Lanes
 from jaxlasso.engine import memory
 from jaxlasso.engine.padding import pad
 from jaxlasso.engine.stream import Job
-from jaxlasso.models.tree_plans import NODE_BYTES, Planner, stream, uses_bins
+from jaxlasso.models.tree_plans import NODE_BYTES, Planner, first_lane, stream, uses_bins
 from jaxlasso.trees.boosting import Lane, Plan
 from jaxlasso.trees.forest import Forest
-from jaxlasso.trees.ranks import sort_table
 from jaxlasso.trees.splits import Settings
 
 
@@ -53,14 +52,13 @@ def grow(data: Data, lanes: Lanes, runs: list[Run], planner: Planner) -> Iterato
 
 
 def _by_plan(lanes: Lanes, runs: list[Run], planner: Planner) -> dict[Plan, list[Run]]:
-    rows, groups, exact = (lanes.train > 0).sum(axis=1), defaultdict(list), []
+    rows, by_method = (lanes.train > 0).sum(axis=1), defaultdict(list)
     for run in runs:
-        if uses_bins(planner.method, rows[run.lane], depth := int(run.settings.max_depth)):
-            groups[planner.binned(len(run.columns), depth)].append(run)
-        else:
-            exact.append(run)
-    if exact:
-        groups[planner.exact(max(len(run.columns) for run in exact))] = exact
+        by_method[uses_bins(planner.method, rows[run.lane], int(run.settings.max_depth))].append(run)
+    groups = {}
+    for binned, own in by_method.items():
+        depth = max(int(run.settings.max_depth) for run in own) if binned else planner.depth
+        groups[planner.plan(max(len(run.columns) for run in own), depth, binned)] = own
     return groups
 
 
@@ -107,11 +105,9 @@ def _as_lane(data: Data, lanes: Lanes, run: Run, start: np.ndarray, plan: Plan) 
         unit = np.ldexp(1.0, np.frexp(np.abs(target - margin).max())[1])
         target, margin = (target - margin) / unit, np.zeros(margin.shape)
     with np.errstate(over="ignore"):
-        values = run.settings._asdict() | {"gamma": run.settings.gamma / unit / unit}
-    settings = Settings._make(np.array(values[name], np.int32 if name == "max_depth" else float) for name in values)
-    table = sort_table(data.X[np.ix_(rows, run.columns)], plan.rows, plan.columns)
-    by_row = (pad(part, plan.rows) for part in (weight, target, margin))
-    return Lane._make((table, *by_row, settings, np.uint32(run.seed), np.int32(0), np.int32(0))), unit
+        settings = run.settings._replace(gamma=run.settings.gamma / unit / unit)
+    X = data.X[np.ix_(rows, run.columns)]
+    return first_lane(plan, X, weight, target, margin, settings, run.seed), unit
 
 
 def _in_data_units(forest: Forest, run: Run, unit: float) -> Forest:

@@ -1,148 +1,205 @@
 """Growth on quantile bins, for tables with many rows.
 
-A lane cuts each column into at most 255 bins of about equal weight, from its own rows; one more bin holds the
-missing values. Each level sums the derivatives by node, column and bin. It does so for the lighter child of
-every split only, and finds the other child by subtraction.
+Each level sums the derivatives by node, column and bin. It does so for the lighter child of every split only, and finds
+the other child by subtraction. The terms are whole multiples of one small unit, so every sum is exact in any order.
+
+Loops take the tiles of columns, the chunks of rows and the nodes that are in use, and no others. So one program serves
+any number of columns and any depth that it has room for.
 """
 
+from __future__ import annotations
+
+from functools import partial
 from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, Bool, Float, Int, UInt8
+from jaxtyping import Array, Bool, Float, Int
 
-from jaxlasso.core.fusion import stored
+from jaxlasso.core.lockstep import most_of_lanes, while_any_lane
 from jaxlasso.trees import growth, splits
+from jaxlasso.trees.bins import BINS, MISSING, PACKED, Bins, unpacked
 from jaxlasso.trees.growth import Sample
-from jaxlasso.trees.ranks import Table, is_missing, prefix_sum, rank_of, row_of, take
+from jaxlasso.trees.primitives import prefix_count, prefix_sum, stored, take
 from jaxlasso.trees.splits import Settings, Splits, Sums
+from jaxlasso.trees.tiles import share, tiles_used
 
-BINS = 256
-MISSING = BINS - 1
-_CHUNK_ROWS, _MOST_CHUNKS = 192, 32
-
-
-class Bins(NamedTuple):
-    """Every row's bin, and the threshold just above each bin: NaN where no split can follow it."""
-
-    of_row: UInt8[Array, "rows columns"]
-    threshold: Float[Array, "columns bins"]
+_CHUNK_ROWS, _MOST_CHUNKS = 512, 16  # a chunk stays in cache, and the last one is half empty
+_EXPONENT = 0x7FF << 52  # the bits of a float64
+_UNIT = 2.0**-51  # of the power of two under Σ|terms|, so that every sum of whole units fits in a float64
+_LEAST_POWER = 2.0**-960  # whose unit is still a normal number
 
 
-def cut(table: Table, weight: Float[Array, " rows"]) -> Bins:
-    """Bin each column by weighted quantiles. `table.keys` has the rows of positive weight first."""
-    values, keys = table
-    rows = len(weight)
-    row, rank = row_of(keys, rows), rank_of(keys, rows)
-    column = lax.broadcasted_iota(jnp.int32, keys.shape, 0)
-    present = (take(weight, row) > 0) & ~is_missing(keys, rows)
-    mass = jnp.where(present, take(weight, row), 0.0)
-    first = jnp.pad(rank[:, 1:] != rank[:, :-1], ((0, 0), (1, 0)), constant_values=True) & present
-    last = jnp.roll(first | ~present, -1, axis=1)
-    upto = prefix_sum(mass)
-    # Equal values share the bin of their middle, so a rare value beside a common one keeps a bin of its own.
-    below = lax.cummax(jnp.where(first, upto - mass, 0.0), axis=1)
-    through = lax.cummin(jnp.where(last, upto, jnp.inf), axis=1, reverse=True)
-    quantile = jnp.minimum(jnp.floor(MISSING * (below + through) / (2 * upto[:, -1:])), MISSING - 1)
-    distinct = prefix_sum(first.astype(float))
-    index = jnp.where(present, jnp.where(distinct[:, -1:] <= MISSING, distinct - 1, quantile), MISSING)
-    index = index.astype(jnp.int32)
+class Histograms(NamedTuple):
+    """The memory that trees are grown in. A node's *slot* is its place within its level."""
 
-    x = jnp.where(present, take(values, (column, row)), jnp.nan)
-    following = jnp.pad(x[:, 1:], ((0, 0), (0, 1)), constant_values=jnp.nan)
-    ends = present & (index != jnp.pad(index[:, 1:], ((0, 0), (0, 1)), constant_values=MISSING))
-    threshold = jnp.full((len(keys), BINS), jnp.nan).at[column, jnp.where(ends, index, BINS)]
-    by_row = jnp.full((rows, len(keys)), MISSING, jnp.uint8).at[row, column].set(index.astype(jnp.uint8))
-    return Bins(by_row, threshold.set(splits.midway(x, following), mode="drop"))
+    lighter: Int[Array, " cells"]  # of one tile, by parent's slot, column and bin: pairs of g and h. 0 when idle
+    running: Float[Array, "tiles slots 2 width bins"]  # sums of g and of h, up to each bin
+    used: Int[Array, ""]  # tiles
+
+    @classmethod
+    def of(cls, width: int, wanted: Bool[Array, " columns"], depth: int) -> Histograms:
+        parents = 2 ** max(depth - 2, 0)
+        lighter = jnp.zeros(parents * width * BINS * 2, jnp.int64)
+        return cls(lighter, jnp.zeros((len(wanted) // width, 2 * parents, 2, width, BINS)), tiles_used(wanted, width))
+
+
+class _Growing(NamedTuple):
+    levels: Int[Array, ""]
+    histograms: Histograms
+    is_open: Bool[Array, " slots"]  # the node exists, and may split
+    is_lighter: Bool[Array, " slots"]  # than its sibling. The root is, beside a sibling that is never open
+    node: Int[Array, " rows"]
+    tree: Splits
 
 
 def grow(
-    values: Float[Array, "columns rows"], bins: Bins, sample: Sample, settings: Settings, depth: int, missing: bool
-) -> tuple[Splits, Int[Array, " rows"]]:
-    """Grow one tree. Returns its splits and the leaf of every row."""
-    node, tree = jnp.ones(len(sample.rows), jnp.int32), growth.no_splits(depth)
-    sums = _histogram(bins, sample.derivatives, sample.rows, node - 1, 1)
-    # Subtraction leaves rounding errors of the root's size in every node, so the root's scale decides ties.
-    scale, alive = sample.scale.sum(), jnp.ones(1, bool)
-    for level in range(depth):
-        found, left_heavier = _search(bins, sums, scale, sample, settings, missing)
-        alive &= (found.gain > 0) & (level < settings.max_depth)
-        found = found._replace(gain=jnp.where(alive, found.gain, 0.0))
-        found = Splits(*(stored(jnp.pad(field, (2**level, 2**depth - 2 ** (level + 1)))) for field in found))
-        node, tree = stored(growth.descend(values, node, found)[0]), growth.record(tree, found)
-        if level + 1 < depth:
-            sums = _children(bins, sample.derivatives, jnp.where(sample.rows, node, 0), sums, left_heavier)
-            alive = jnp.repeat(alive, 2)
-    return tree, node
+    bins: Bins, histograms: Histograms, sample: Sample, settings: Settings, depth: int, missing: bool
+) -> tuple[Splits, Int[Array, " rows"], Histograms]:
+    """Grow one tree. Returns its splits, the leaf of every row, and the memory for the next tree to work in."""
+    slots = histograms.running.shape[1]
+    search = _Search(bins, sample, settings, missing)
+
+    def add_level(state: _Growing) -> _Growing:
+        first = jnp.int32(1) << state.levels
+
+        def as_heap(by_slot: Array) -> Array:
+            return lax.dynamic_update_slice(jnp.zeros(2 * slots, by_slot.dtype), by_slot, [first])[: 2**depth]
+
+        is_summed = sample.rows & take(stored(as_heap(state.is_open & state.is_lighter)), state.node)
+        histograms, by_column = search.column_scores(state, is_summed, (state.node - first) >> 1)
+        found, last_bin, left_heavier = search.best_splits(histograms.running, by_column)
+        found = found._replace(gain=jnp.where(state.is_open, found.gain, 0.0))
+        in_heap = Splits(*(stored(as_heap(field)) for field in found))
+        node, _ = growth.descend(search.bin_of_rows, state.node, in_heap._replace(threshold=as_heap(last_bin + 1)))
+        is_open = jnp.repeat(found.gain[: slots // 2] > 0, 2) & (state.levels + 1 < settings.max_depth)
+        is_lighter = jnp.stack([~left_heavier, left_heavier], axis=1).ravel()[:slots]
+        return _Growing(state.levels + 1, histograms, is_open, is_lighter, node, growth.record(state.tree, in_heap))
+
+    root, is_root = jnp.ones(len(sample.rows), jnp.int32), jnp.arange(slots) == 0
+    start = _Growing(jnp.int32(0), histograms, is_root, is_root, root, growth.no_splits(depth))
+    grown = while_any_lane(lambda state: state.is_open.any(), add_level, start)
+    return grown.tree, grown.node, grown.histograms
 
 
-def _histogram(
-    bins: Bins, derivatives: Sums, used: Bool[Array, " rows"], slot: Int[Array, " rows"], slots: int
-) -> Sums:
-    """Running sums over the bins, by slot and column, of the `used` rows."""
-    rows, columns = bins.of_row.shape
-    # The used rows are listed first and taken in chunks, which stay in cache and end where those rows do.
-    chunk = max(_CHUNK_ROWS, rows // _MOST_CHUNKS)
-    count = prefix_sum(used[None].astype(float))[0].astype(jnp.int32)
-    listed = jnp.zeros(rows + chunk, jnp.int32).at[jnp.where(used, count - 1, rows + chunk)]
-    order = listed.set(jnp.arange(rows, dtype=jnp.int32), mode="drop", wrap_negative_indices=False)
-    slot = stored(slot)
-
-    def add(number: Array, sums: Array) -> Array:
-        row = lax.dynamic_slice_in_dim(order, number * chunk, chunk)
-        real = number * chunk + jnp.arange(chunk) < count[-1]
-        g, h = (stored(jnp.where(real, take(part, row), 0.0))[:, None] for part in derivatives)
-        first = (stored(take(slot, row))[:, None] * columns + jnp.arange(columns, dtype=jnp.int32)[None]) * BINS
-        cell = stored(2 * (first + take(bins.of_row, row).astype(jnp.int32))).ravel()
-        pairs = stored(jnp.where(np.arange(2 * columns)[None] % 2 == 0, g, h)).reshape(-1, 2)
-        # One scatter of (g, h) pairs costs little more than one of either.
-        window = lax.ScatterDimensionNumbers((1,), (), (0,))
-        return lax.scatter_add(sums, cell[:, None], pairs, window, mode="promise_in_bounds")
-
-    sums = lax.fori_loop(0, -(-count[-1] // chunk), add, jnp.zeros(2 * slots * columns * BINS)).reshape(-1, 2)
-    return Sums(*(prefix_sum(sums[:, k].reshape(-1, BINS)).reshape(slots, columns, BINS) for k in range(2)))
+def _listed(marked: Bool[Array, " items"], room: int) -> tuple[Int[Array, " room"], Int[Array, ""]]:
+    """The marked items in order, then zeros, and how many they are."""
+    count = prefix_count(marked[None].astype(jnp.int32))[0]
+    places = jnp.zeros(room, jnp.int32).at[jnp.where(marked, count - 1, room)]
+    return places.set(jnp.arange(len(marked), dtype=jnp.int32), mode="drop", wrap_negative_indices=False), count[-1]
 
 
-def _children(
-    bins: Bins, derivatives: Sums, node: Int[Array, " rows"], parents: Sums, right_lighter: Bool[Array, " nodes"]
-) -> Sums:
-    """The running sums of a level, given those of the level above."""
-    count = len(parents.g)
-    is_lighter = jnp.stack([~right_lighter, right_lighter], axis=1)
-    used = take(stored(jnp.pad(is_lighter.ravel(), (2 * count, 0))), node)
-    lighter = _histogram(bins, derivatives, used, jnp.maximum((node >> 1) - count, 0), count)
-    both = (
-        jnp.where(is_lighter[:, :, None, None], light[:, None], (parent - light)[:, None])
-        for parent, light in zip(parents, lighter, strict=True)
-    )
-    return Sums(*(stored(sums).reshape(2 * count, -1, BINS) for sums in both))
+class _Search:
+    """For the splits of one tree. The candidate at a bin sends it and those below it to the left."""
+
+    def __init__(self, bins: Bins, sample: Sample, settings: Settings, missing: bool) -> None:
+        self.bins, self.settings, self.missing = bins, settings, missing
+        self.columns, terms = sample.columns, jnp.stack(sample.derivatives)
+        # The unit is the root's in every node, so the root's scale decides ties.
+        self.scale = sample.scale.sum()
+        power = lax.bitcast_convert_type(abs(terms).sum(axis=1), jnp.int64) & _EXPONENT
+        self.unit = _UNIT * jnp.maximum(lax.bitcast_convert_type(power, jnp.float64), _LEAST_POWER)
+        self.units = jnp.rint(terms / self.unit[:, None]).astype(jnp.int64).T
+
+    def bin_of_rows(self, column: Int[Array, " rows"]) -> Float[Array, " rows"]:
+        number = unpacked(growth.in_own_column(self.bins.packed, lax.div(column, jnp.int32(PACKED))), column)
+        return jnp.where(number == MISSING, jnp.nan, number)
+
+    def column_scores(
+        self, state: _Growing, is_summed: Bool[Array, " rows"], parent: Int[Array, " rows"]
+    ) -> tuple[Histograms, Float[Array, "slots columns"]]:
+        """The running sums of a level in place of those above it, and the best score of each node in each column."""
+        _, slots, _, width, _ = state.histograms.running.shape
+        chunk = max(_CHUNK_ROWS, len(parent) // _MOST_CHUNKS)
+        row, count = _listed(is_summed, -(-len(parent) // chunk) * chunk)
+        is_real, chunks = (
+            jnp.arange(len(row), dtype=jnp.int32) < count,
+            most_of_lanes(lax.div(count + chunk - 1, jnp.int32(chunk))),
+        )
+        pairs = stored(jnp.where(is_real[:, None], take(self.units, row), 0))
+        start = stored(jnp.where(is_real, take(parent, row), 0) * (width * BINS))
+        parents, open_parents = _listed(most_of_lanes(state.is_open[::2]), slots // 2)
+
+        def add_chunk(tile: Array, number: Array, lighter: Array) -> Array:
+            own_row, own_start, own_pairs = (share(part, number, chunk) for part in (row, start, pairs))
+            word = tile * (width // PACKED) + lax.broadcasted_iota(jnp.int32, (width // PACKED, chunk), 0)
+            words = stored(take(self.bins.packed.ravel(), word * len(parent) + own_row))
+            column = jnp.asarray(np.arange(width, dtype=np.int32)).reshape(-1, PACKED, 1)
+            cell = stored(2 * (own_start + column * BINS + unpacked(words[:, None], column))).reshape(-1, 1)
+            terms = stored(jnp.broadcast_to(own_pairs.ravel(), (width, 2 * chunk))).reshape(-1, 2)
+            # One scatter of (g, h) pairs costs little more than one of either.
+            window = lax.ScatterDimensionNumbers((1,), (), (0,))
+            return lax.scatter_add(lighter, cell, terms, window, mode="promise_in_bounds")
+
+        def add_children(tile: Array, done: Array, sums: tuple[Histograms, Array]) -> tuple[Histograms, Array]:
+            slot = take(parents, open_parents - 1 - done)  # the last first, as children take later slots
+            return self._with_children(*sums, tile, slot, share(state.is_lighter, slot, 2))
+
+        def add_tile(tile: Array, sums: tuple[Histograms, Array]) -> tuple[Histograms, Array]:
+            histograms, by_column = sums
+            lighter = lax.fori_loop(jnp.int32(0), chunks, partial(add_chunk, tile), histograms.lighter)
+            sums = histograms._replace(lighter=lighter), by_column
+            sums = lax.fori_loop(jnp.int32(0), open_parents, partial(add_children, tile), sums)
+            return sums
+
+        nothing = jnp.zeros((slots, len(self.columns)))
+        histograms, by_column = lax.fori_loop(
+            jnp.int32(0), state.histograms.used, add_tile, (state.histograms, nothing)
+        )
+        return histograms, jnp.where(self.columns, by_column, 0.0)
+
+    def _with_children(
+        self, histograms: Histograms, by_column: Array, tile: Array, slot: Array, is_lighter: Bool[Array, " 2"]
+    ) -> tuple[Histograms, Array]:
+        """Fill in a tile's sums and scores for the two children of the node that had this slot."""
+        (lighter, running, used), width, zero = histograms, histograms.running.shape[3], jnp.int32(0)
+        put = partial(lax.dynamic_update_slice, allow_negative_indices=False)
+        pairs = share(lighter, slot, 2 * width * BINS)
+        terms = stored(pairs.reshape(-1, 2).T * self.unit[:, None])
+        light = prefix_sum(terms.reshape(-1, BINS)).reshape(2, width, BINS)
+        parent = lax.dynamic_slice(
+            running, [tile, slot, zero, zero, zero], (1, 1, *light.shape), allow_negative_indices=False
+        )[0, 0]
+        children = stored(jnp.where(is_lighter[:, None, None, None], light, parent - light))
+        best = self._scores(Sums(children[:, 0], children[:, 1]), share(self.bins.threshold, tile, width)).max(axis=-1)
+        lighter = put(lighter, (0 * terms).astype(jnp.int64).ravel(), [slot * len(pairs)])
+        running = put(running, children[None], [tile, 2 * slot, zero, zero, zero])
+        return Histograms(lighter, running, used), put(by_column, best, [2 * slot, tile * width])
+
+    def _scores(self, left: Sums, threshold: Float[Array, "*columns bins"]) -> Array:
+        """The `children_score` of every candidate, from running sums whose last axis is the bins."""
+        total = Sums(*(part[..., MISSING:] for part in left))
+        score = splits.children_score(left, total, self.settings)
+        if self.missing:
+            joined = splits.with_missing(left, _absent(left))
+            score = jnp.maximum(score, splits.children_score(joined, total, self.settings))
+        return stored(jnp.where(jnp.isnan(threshold), 0.0, score))
+
+    def best_splits(
+        self, running: Array, by_column: Float[Array, "slots columns"]
+    ) -> tuple[Splits, Int[Array, " slots"], Bool[Array, " slots"]]:
+        """Of every slot. Also returns the last bin that goes left, and whether the left child is the heavier."""
+        best, slot, width = by_column.max(axis=1), jnp.arange(len(by_column), dtype=jnp.int32), running.shape[3]
+        enough = (best - splits.TIE * self.scale)[:, None]
+        column = stored(_first(by_column >= enough))
+        own = stored(take(running, (column // width, slot, slice(None), column % width)))
+        left = Sums(own[:, 0], own[:, 1])
+        last_bin = stored(_first(self._scores(left, take(self.bins.threshold, column)) >= enough))
+        total, chosen = (Sums(*(take(part, (slot, number)) for part in left)) for number in (MISSING, last_bin))
+        absent = Sums(*(part[:, 0] for part in _absent(left)))
+        missing_left = splits.sends_missing_left(chosen, absent, total, self.scale, self.settings)
+        gain = splits.gain_over(best, total, self.scale, self.settings)
+        found = Splits(column, take(self.bins.threshold, (column, last_bin)), missing_left, gain)
+        return found, last_bin, splits.left_is_heavier(chosen.h + jnp.where(missing_left, absent.h, 0.0), total.h)
 
 
-def _search(
-    bins: Bins, left: Sums, scale: Float[Array, ""], sample: Sample, settings: Settings, missing: bool
-) -> tuple[Splits, Bool[Array, " nodes"]]:
-    """The best split of every node of a level, and whether its left child is the heavier.
+def _absent(running: Sums) -> Sums:
+    """The sums of the bin of missing values."""
+    return Sums(*(part[..., MISSING:] - part[..., MISSING - 1 : MISSING] for part in running))
 
-    The candidate at a bin sends it and those below it to the left.
-    """
-    total = Sums(*(stored(part[:, 0, -1]) for part in left))
-    here = Sums(*(part[:, None, None] for part in total))
-    score = splits.children_score(left, here, settings)
-    absent = Sums(*(part[:, :, MISSING:] - part[:, :, MISSING - 1 : MISSING] for part in left))
-    if missing:
-        score = jnp.maximum(score, splits.children_score(splits.with_missing(left, absent), here, settings))
-    score = jnp.where((~jnp.isnan(bins.threshold) & sample.columns[:, None])[None], score, 0.0)
 
-    by_column = score.max(axis=2)
-    best = by_column.max(axis=1)
-    enough = (best - splits.TIE * scale)[:, None]
-    node = jnp.arange(len(best))
-    column = jnp.argmax(by_column >= enough, axis=1).astype(jnp.int32)
-    index = jnp.argmax(take(score, (node, column)) >= enough, axis=1)
-    chosen = Sums(*(take(part, (node, column, index)) for part in left))
-    lost = Sums(*(take(part, (node, column, 0)) for part in absent))
-    missing_left = splits.sends_missing_left(chosen, lost, total, scale, settings)
-    gain = splits.gain_over(best, total, scale, settings)
-    found = Splits(column, take(bins.threshold, (column, index)), missing_left, gain)
-    return found, splits.left_is_heavier(chosen.h + jnp.where(missing_left, lost.h, 0.0), total.h)
+def _first(marked: Bool[Array, "slots items"]) -> Int[Array, " slots"]:
+    """The first marked item of each slot, or its last: several times as fast as `argmax`."""
+    count = marked.shape[1]
+    return jnp.where(marked, np.arange(count, dtype=np.int32), count - 1).min(axis=1)

@@ -1,7 +1,8 @@
 """The boosting kernel: one sequence of trees, on the rows and columns that the host has gathered for it."""
 
+from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -9,20 +10,27 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int, UInt32
 
+from jaxlasso.core.lockstep import most_of_lanes
 from jaxlasso.core.losses.base import Loss
 from jaxlasso.trees import binned, exact, growth
+from jaxlasso.trees.binned import Histograms
+from jaxlasso.trees.bins import Bins
 from jaxlasso.trees.growth import Sample, Tree
-from jaxlasso.trees.ranks import Table, rank_of
-from jaxlasso.trees.splits import Settings, Sums
-from jaxlasso.trees.tiles import Tiles
+from jaxlasso.trees.ranks import Table
+from jaxlasso.trees.splits import Settings, Splits, Sums
+from jaxlasso.trees.tiles import tiled
 
+Memory = TypeVar("Memory")
 _LEAST_CURVATURE = 1e-16  # as in xgboost
 
 
 class Lane(NamedTuple):
     """Some rounds of one boosting problem. Padding comes last: rows of weight 0, and constant columns."""
 
-    table: Table
+    table: Table | Bins
+    varies: Bool[
+        Array, " columns"
+    ]  # a column that is constant in the lane, such as a level that it lacks, is not drawn
     weight: Float[Array, " rows"]
     target: Float[Array, "outputs rows"]
     margin: Float[Array, "outputs rows"]  # so far
@@ -38,13 +46,18 @@ class Plan(NamedTuple):
     loss: Loss
     rows: int  # of every lane's table
     columns: int  # likewise
-    tile: int  # columns that exact splits search at once; it divides `columns`
+    tile: int  # columns that are searched at once; it divides `columns`
     depth: int  # at least every max_depth
     rounds: int  # at least every lane's
     binned: bool
     weighted: bool  # positive weights differ
     missing: bool  # a value is missing
     sampled: bool  # subsample or colsample_bytree is under 1
+
+    @property
+    def is_one_tile(self) -> bool:
+        """As suits a batch."""
+        return self.tile == self.columns
 
 
 class Boosted(NamedTuple):
@@ -56,36 +69,44 @@ class Boosted(NamedTuple):
 
 def boost(shared: tuple[()], lane: Lane, *, plan: Plan) -> Boosted:
     """Add trees to `lane.margin`, one per output and round, each a Newton step on the weighted loss."""
-    (values, keys), settings, active = lane.table, lane.settings, lane.weight > 0
-    # A column that is constant in the lane, such as a level that it lacks, is not one of its columns.
-    varies = rank_of(keys[:, 0], plan.rows) < rank_of(keys[:, active.sum() - 1], plan.rows)
-    bins = binned.cut(lane.table, lane.weight) if plan.binned else None
+    if isinstance(lane.table, Bins):
+        grow = partial(binned.grow, lane.table, missing=plan.missing)
+        return _rounds(lane, plan, grow, Histograms.of(plan.tile, lane.varies, plan.depth))
     promises = exact.Promises(plan.loss.is_quadratic and not plan.weighted, not plan.missing, not plan.sampled)
+    tiles = tiled(lane.table.keys, plan.tile, lane.varies)
+    return _rounds(lane, plan, partial(exact.grow, lane.table.values, promises=promises), tiles)
 
-    def one_round(number: Array, state: tuple[Boosted, Tiles | None]) -> tuple[Boosted, Tiles | None]:
-        (margin, trees), tiles = state
-        rows, columns = _draw(lane, varies, lane.done + number) if plan.sampled else (active, varies)
 
-        def one_tree(tiles: Tiles | None, unit: Sums) -> tuple[Tiles | None, tuple[Tree, Array]]:
+def _rounds(
+    lane: Lane,
+    plan: Plan,
+    grow: Callable[[Memory, Sample, Settings, int], tuple[Splits, Array, Memory]],
+    memory: Memory,
+) -> Boosted:
+    """Each tree grows in the `memory` that the last one left, since clearing it could take longer than growing."""
+
+    def one_round(number: Array, state: tuple[Boosted, Memory]) -> tuple[Boosted, Memory]:
+        (margin, trees), memory = state
+        rows, columns = _draw(lane, lane.done + number) if plan.sampled else (lane.weight > 0, lane.varies)
+
+        def one_tree(memory: Memory, unit: Sums) -> tuple[Memory, tuple[Tree, Array]]:
             g, h = (jnp.where(rows, lane.weight * part, 0.0) for part in unit)
             # The floor keeps one confidently wrong row from making every gain look like a tie.
             sample = Sample(Sums(g, h), jnp.where(rows, g * unit.g / jnp.maximum(unit.h, 1e-4), 0), rows, columns)
-            if bins is not None:
-                found, leaf = binned.grow(values, bins, sample, settings, plan.depth, plan.missing)
-            else:
-                assert tiles is not None
-                found, leaf, tiles = exact.grow(values, tiles, sample, settings, plan.depth, promises)
-            return tiles, growth.finish(found, leaf, sample, settings)
+            found, leaf, memory = grow(memory, sample, lane.settings, plan.depth)
+            return memory, growth.finish(found, leaf, sample, lane.settings)
 
         grown: tuple[Tree, Array]
-        tiles, grown = lax.scan(one_tree, tiles, _derivatives(plan.loss, lane.target, margin))
+        memory, grown = lax.scan(one_tree, memory, _derivatives(plan.loss, lane.target, margin))
         new, step = grown
-        return Boosted(margin + step, jax.tree.map(partial(_with_round, number), trees, new)), tiles
+        margin += jnp.where(number < lane.rounds, step, 0.0)  # a batch goes on to its longest run
+        return Boosted(margin, jax.tree.map(partial(_with_round, number), trees, new)), memory
 
     empty = Tree(growth.no_splits(plan.depth), jnp.zeros(2 ** (plan.depth + 1)))
     trees = jax.tree.map(lambda part: jnp.broadcast_to(part, (plan.rounds, len(lane.target), len(part))), empty)
-    tiles = None if plan.binned else Tiles.of(keys, plan.tile, varies)
-    boosted: Boosted = lax.fori_loop(jnp.int32(0), lane.rounds, one_round, (Boosted(lane.margin, trees), tiles))[0]
+    boosted: Boosted = lax.fori_loop(
+        jnp.int32(0), most_of_lanes(lane.rounds), one_round, (Boosted(lane.margin, trees), memory)
+    )[0]
     return boosted
 
 
@@ -104,11 +125,9 @@ def _derivatives(loss: Loss, target: Float[Array, "outputs rows"], margin: Float
     return Sums(-residual, jnp.maximum(curvature, _LEAST_CURVATURE))
 
 
-def _draw(
-    lane: Lane, real: Bool[Array, " columns"], number: Array
-) -> tuple[Bool[Array, " rows"], Bool[Array, " columns"]]:
+def _draw(lane: Lane, number: Array) -> tuple[Bool[Array, " rows"], Bool[Array, " columns"]]:
     """A round's rows, each with chance `subsample`, and max(1, ⌊colsample_bytree · columns⌋) columns."""
-    active = lane.weight > 0
+    active, real = lane.weight > 0, lane.varies
     key = jax.random.fold_in(jax.random.key(lane.seed, impl="threefry2x32"), number)
 
     def uniform(stream: int, present: Array) -> Array:

@@ -6,19 +6,20 @@ every node. After a level, one stable partition (all rows that went left, then a
 the grouping. So a level costs a few passes over rows × columns, whatever its number of nodes.
 """
 
+from functools import partial
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxlasso.core.fusion import stored
+from jaxlasso.core.lockstep import unless_in_a_batch
 from jaxlasso.trees import growth, splits
 from jaxlasso.trees.growth import Sample
-from jaxlasso.trees.ranks import is_missing, prefix_sum, rank_of, row_of, take
+from jaxlasso.trees.primitives import first_best, stored, sum_by_node, take
+from jaxlasso.trees.ranks import is_missing, rank_of, row_of, running_sums
 from jaxlasso.trees.splits import Settings, Splits, Sums
-from jaxlasso.trees.tiles import Tiles
+from jaxlasso.trees.tiles import OneTile, Tiles, share
 
 
 class Promises(NamedTuple):
@@ -51,13 +52,14 @@ def grow(
     def add_level(state: _Growing) -> _Growing:
         tiles = state.tiles.regrouped(state.behind, (state.levels > 0) | (not promises.whole))
         found = _Level(values, tiles, sample, state.node, settings, 2**depth, promises).best_splits()
-        node, right = growth.descend(values, state.node, found)
+        found = found._replace(gain=jnp.where(state.goes_on, found.gain, 0.0))  # a batch waits for its deepest tree
+        node, right = growth.descend(partial(growth.in_own_column, values), state.node, found)
         goes_on = (state.levels + 1 < settings.max_depth) & jnp.any(found.gain > 0)
         return _Growing(state.levels + 1, goes_on, tiles, right & sample.rows, node, growth.record(state.tree, found))
 
     root = jnp.ones(len(sample.rows), jnp.int32)
     start = _Growing(jnp.int32(0), jnp.bool_(True), tiles.as_sorted(), ~sample.rows, root, growth.no_splits(depth))
-    grown = lax.while_loop(lambda state: state.goes_on, add_level, start)
+    grown = lax.while_loop(lambda state: (state.levels < depth) & unless_in_a_batch(state.goes_on), add_level, start)
     return grown.tree, grown.node, grown.tiles
 
 
@@ -90,34 +92,26 @@ class _Level:
         self.values, self.tiles, self.sample, self.node = values, tiles, sample, node
         self.settings, self.nodes, self.promises, self.rows = settings, nodes, promises, len(node)
         self.total, self.scale = growth.node_sums(sample, node, nodes)
-        row = row_of(tiles.tile(0)[0], self.rows)
-        self.at = take(jnp.where(sample.rows, node, 0), row)  # each position's node
+        keys = tiles.tile(0)[:1]
+        self.at = take(jnp.where(sample.rows, node, 0), row_of(keys[0], self.rows))  # each position's node
 
         (g, h), weight = sample.derivatives, jnp.where(self.total.h > 0, self.total.h, 1.0)
         mean, spread = self.total.g / weight, jnp.sqrt(self.scale) * jnp.sqrt(weight)
         # In one array: with over eight operations ready at once, XLA hands some to other threads, which costs more.
-        by_node = stored(jnp.stack([*self.total, mean, spread, splits.TIE * self.scale]))
+        by_node = stored(jnp.stack([*self.total, mean, spread, self.scale]))
         _, h_own, mean_own, spread_own, _ = (take(part, node) for part in by_node)
         self.centred = stored((g - h * mean_own) / jnp.where(spread_own > 0, spread_own, 1))
         self.share = h / jnp.where(h_own > 0, h_own, 1)
         self.ends = ((self.at != jnp.append(self.at[1:], 0)) & (self.at > 0)).astype(float)[None]
-        g_here, h_here, self.mean, self.spread, self.tie = stored(take(by_node, (slice(None), self.at)))[:, None]
+        g_here, h_here, self.mean, self.spread, self.scale_here = stored(take(by_node, (slice(None), self.at)))[:, None]
         self.here = Sums(g_here, h_here)
-        self.common_h = self._left_h(row[None]) if promises.uniform else None
+        self.common_h = self._left_h(keys) if promises.uniform else None
 
     def best_splits(self) -> Splits:
         """Of every node. Ties go to the lowest column, then the lowest threshold."""
-        shape, positions = (self.tiles.shape.width, self.rows), jnp.int32(self.rows)
-        cells = self.tiles.shape.cells
-        nothing = stored(jnp.broadcast_to(0 * self.tie, shape))  # plain zeros would be ready too early, as above
-        leaders = self.tiles.fold(self._challenge, _Leaders(nothing, (nothing.ravel() > 0).astype(jnp.int32)))
-        score = abs(leaders.signed_score)
-        best = jnp.zeros(self.nodes).at[self.at].max(score.max(axis=0), mode="promise_in_bounds")
-        is_tied = score >= take(best, self.at)[None] - self.tie
-        cell = (leaders.tile * cells + jnp.arange(cells, dtype=jnp.int32)).reshape(shape)
-        last = self.values.size - 1
-        tied = stored(jnp.where(is_tied, cell, last))
-        first = jnp.full(self.nodes, last, jnp.int32).at[self.at].min(tied.min(axis=0), mode="promise_in_bounds")
+        best, first = first_best(*self._leaders(), self.scale_here, self.at, nodes=self.nodes, columns=len(self.values))
+        positions = jnp.int32(self.rows)
+        first = jnp.minimum(first, self.values.size - 2)
         column, position = lax.div(first, positions), lax.rem(first, positions)
 
         def value_at(cell: Array) -> Array:
@@ -128,41 +122,52 @@ class _Level:
         missing_left = self._sends_missing_left(column, position, threshold) & ~jnp.isnan(above)
         return Splits(column, threshold, missing_left, splits.gain_over(best, self.total, self.scale, self.settings))
 
+    def _leaders(self) -> tuple[Float[Array, "width positions"], Int[Array, "width positions"]]:
+        """For each place in a tile, the best score that any tile has there, and the first column to have it."""
+        shape = self.tiles.shape
+        place = lax.broadcasted_iota(jnp.int32, (shape.width, self.rows), 0)
+        if isinstance(self.tiles, OneTile):
+            return self._scores(jnp.int32(0)), place
+        # Plain zeros would be ready too early, as above.
+        nothing = stored(jnp.broadcast_to(0 * self.scale_here, place.shape))
+        leaders = self.tiles.fold(self._challenge, _Leaders(nothing, (nothing.ravel() > 0).astype(jnp.int32)))
+        return abs(leaders.signed_score), leaders.tile.reshape(place.shape) * shape.width + place
+
     def _challenge(self, number: Array, leaders: _Leaders) -> _Leaders:
         score, lead = self._scores(number), abs(leaders.signed_score)
-        signed_score = stored(jnp.where(score > lead + self.tie, score, -lead))
+        signed_score = stored(jnp.where(score > lead + splits.TIE * self.scale_here, score, -lead))
         return _Leaders(signed_score, jnp.where(signed_score.ravel() > 0, number, leaders.tile))
 
     def _scores(self, number: Array) -> Float[Array, "width positions"]:
         """The `children_score` of every candidate in a tile."""
         keys, rows = self.tiles.tile(number), self.rows
-        row, following = row_of(keys, rows), self.tiles.tile(number, ahead=1)
-        h = self._left_h(row) if self.common_h is None else self.common_h
-        left = Sums(prefix_sum(take(self.centred, row)) * self.spread + h * self.mean, h)
+        following = self.tiles.tile(number, ahead=1)
+        h = self._left_h(keys) if self.common_h is None else self.common_h
+        left = Sums(running_sums(self.centred, keys, None) * self.spread + h * self.mean, h)
         score = splits.children_score(left, self.here, self.settings)
         if not self.promises.complete:
-            absent = self._sums_where(jnp.isnan(self.tiles.share(self.values, number)).T)
+            absent = self._sums_where(jnp.isnan(share(self.values, number, len(keys))).T)
             joined = splits.with_missing(left, Sums(take(absent.g, self.at).T, take(absent.h, self.at).T))
             other = splits.children_score(joined, self.here, self.settings)
             score = jnp.maximum(score, jnp.where(is_missing(following, rows), 0.0, other))
         # At a node's last position H_L has restarted at 0, so that candidate is already ruled out.
         is_candidate = rank_of(following, rows) > rank_of(keys, rows)
         if not self.promises.whole:
-            is_candidate &= self.tiles.share(self.sample.columns, number)[:, None]
+            is_candidate &= share(self.sample.columns, number, len(keys))[:, None]
         return jnp.where(is_candidate, score, 0.0)
 
-    def _left_h(self, row: Int[Array, "columns positions"]) -> Float[Array, "columns positions"]:
-        return prefix_sum(take(stored(self.share), row) - self.ends) * self.here.h
+    def _left_h(self, keys: Int[Array, "columns positions"]) -> Float[Array, "columns positions"]:
+        return running_sums(stored(self.share), keys, self.ends) * self.here.h
 
     def _sums_where(self, marked: Bool[Array, "rows sets"]) -> Sums:
         """G and H of the marked rows, by node and set."""
         terms = (jnp.where(marked, part[:, None], 0.0) for part in self.sample.derivatives)
-        return Sums(*(jax.ops.segment_sum(part, self.node, self.nodes, mode="promise_in_bounds") for part in terms))
+        return Sums(*(sum_by_node(part, self.node, nodes=self.nodes) for part in terms))
 
     def _sends_missing_left(self, column: Array, position: Array, threshold: Array) -> Bool[Array, " nodes"]:
         if self.common_h is not None and self.promises.complete:
             return splits.left_is_heavier(take(self.common_h[0], position), self.total.h)
-        x = take(self.values, (take(column, self.node), jnp.arange(self.rows, dtype=jnp.int32)))
+        x = growth.in_own_column(self.values, take(column, self.node))
         left = Sums(*(part[:, 0] for part in self._sums_where((x < take(threshold, self.node))[:, None])))
         if self.promises.complete:
             return splits.left_is_heavier(left.h, self.total.h)

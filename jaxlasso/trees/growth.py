@@ -3,14 +3,15 @@
 The root is node 1 and the children of node k are 2k and 2k + 1. Node 0 collects the rows that take no part.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Bool, Float, Int, Shaped
 
-from jaxlasso.trees.ranks import take
+from jaxlasso.core.lockstep import most_of_lanes
+from jaxlasso.trees.primitives import sum_by_node, take
 from jaxlasso.trees.splits import Settings, Splits, Sums
 
 
@@ -44,17 +45,24 @@ def goes_right(x: Any, threshold: Any, missing_left: Any) -> Any:
 def node_sums(sample: Sample, node: Int[Array, " rows"], nodes: int) -> tuple[Sums, Float[Array, " nodes"]]:
     """G, H and Σ g²/h of every node."""
     terms = jnp.stack([*sample.derivatives, sample.scale], axis=1)
-    g, h, scale = jax.ops.segment_sum(terms, node, nodes, mode="promise_in_bounds").T
+    g, h, scale = sum_by_node(terms, node, nodes=nodes).T
     return Sums(g, h), scale
 
 
+def in_own_column(table: Shaped[Array, "columns rows"], column: Int[Array, " rows"]) -> Shaped[Array, " rows"]:
+    """Each row's entry in the column that is given for it."""
+    return take(table.ravel(), column * len(column) + jnp.arange(len(column), dtype=jnp.int32))
+
+
 def descend(
-    values: Float[Array, "columns rows"], node: Int[Array, " rows"], splits: Splits
+    values_in: Callable[[Array], Array], node: Int[Array, " rows"], splits: Splits
 ) -> tuple[Int[Array, " rows"], Bool[Array, " rows"]]:
-    """Move every row down one level. Returns its new node, and whether it went right."""
+    """Move every row down one level. Returns its new node, and whether it went right.
+
+    `values_in` takes a column for each row, and gives the row's value there.
+    """
     column, threshold, missing_left, gain = (take(field, node) for field in splits)
-    x = take(values, (column, jnp.arange(len(node), dtype=jnp.int32)))
-    right = (gain > 0) & goes_right(x, threshold, missing_left)
+    right = (gain > 0) & goes_right(values_in(column), threshold, missing_left)
     return jnp.where(gain > 0, 2 * node + right.astype(jnp.int32), node), right
 
 
@@ -66,7 +74,7 @@ def record(splits: Splits, found: Splits) -> Splits:
 def prune(splits: Splits, node: Int[Array, " rows"], gamma: Array) -> tuple[Splits, Int[Array, " rows"]]:
     """Undo, from the leaves up, the splits that gain less than `gamma` and lead to none that gains more."""
     size = len(splits.gain)
-    levels = jnp.where(gamma > 0, size.bit_length() - 1, 0)
+    levels = most_of_lanes(jnp.where(gamma > 0, size.bit_length() - 1, 0))
 
     def lift(_: Array, best: Array) -> Array:
         children = jnp.pad(best.reshape(-1, 2).max(axis=1), (0, size // 2))

@@ -1,22 +1,22 @@
-"""Sorted columns, and the two operations that stand in for sorting them again: prefix sums and partitions.
+"""Sorted columns, and the partition that stands in for sorting them again.
 
 A lane's table is sorted on the host. A *key* packs a row's index below the rank of its value, so one integer
 array says both which row comes next in a column and whether its value differs. Equal values share a rank and
 missing values have the largest.
 """
 
-from typing import Any, NamedTuple
+from functools import partial
+from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxlasso.core.fusion import stored
+from jaxlasso.trees.primitives import flags_at, in_a_batch, prefix_count, prefix_sum, stored, take
 
-BLOCK = 16
-_SMALL_PRODUCT = 4096  # under this many terms, calling a matrix product costs more than doing the sums
-_LARGE_PRODUCT = 2**16  # past this many, XLA shares a product among threads, whose cores are busy already
+_REREAD = 8  # terms
 
 
 class Table(NamedTuple):
@@ -40,12 +40,13 @@ def sort_table(X: np.ndarray, rows: int, columns: int) -> Table:
     np.cumsum(ordered[:, 1:] != ordered[:, :-1], axis=1, out=rank[:, 1:])
     rank[np.isnan(ordered)] = missing
     keys = np.tile(missing << bits | np.arange(rows, dtype=rank.dtype), (columns, 1))
-    keys[used] = rank << bits | order
+    keys[used] = rank << bits | order.astype(rank.dtype)
     return Table._make((values, keys))
 
 
-def key_type(rows: int) -> type[np.signedinteger]:
-    return np.int32 if 2 * _bits(rows) < 32 else np.int64
+def key_type(rows: int) -> type[np.integer]:
+    """The narrowest that holds a rank and a row, since reading keys is much of a level's traffic."""
+    return next(kind for kind in (np.uint16, np.int32, np.int64) if np.iinfo(kind).max >= 4 ** _bits(rows) - 1)
 
 
 def _bits(rows: int) -> int:
@@ -67,32 +68,42 @@ def is_missing(keys: Int[Array, "*shape"], rows: int) -> Bool[Array, "*shape"]:
     return rank_of(keys, rows) == (1 << _bits(rows)) - 1
 
 
-def take(array: Array, index: Any) -> Array:
-    """`array[index]` for indices known to be in range: checking them costs as much as reading."""
-    return array.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
+def _terms_along(terms: Array, keys: Array, less: Array | None) -> Array:
+    picked = take(terms, row_of(keys, len(terms)))
+    return picked if less is None else picked - less
 
 
-def prefix_sum(terms: Float[Array, "columns rows"]) -> Float[Array, "columns rows"]:
-    """Running sums along each column, as products with small triangles: several times `cumsum`'s speed."""
-    columns, rows = terms.shape
-    if columns * rows * rows < _SMALL_PRODUCT:
-        return jnp.where(np.tri(rows, dtype=bool).T[:, None], terms.T[:, :, None], 0).sum(axis=0, dtype=terms.dtype)
-    if rows <= BLOCK or (rows <= 3 * BLOCK and columns * rows * rows <= _LARGE_PRODUCT):
-        return jnp.matmul(terms, np.tri(rows, dtype=terms.dtype).T, precision=lax.Precision.HIGHEST)
-    blocks = -(-rows // BLOCK)
-    padded = jnp.pad(terms, ((0, 0), (0, blocks * BLOCK - rows)))
-    within = prefix_sum(padded.reshape(-1, BLOCK)).reshape(columns, blocks, BLOCK)
-    totals = within[:, :, -1]
-    return stored(within + (prefix_sum(totals) - totals)[:, :, None]).reshape(columns, -1)[:, :rows]
+def _sums_by_rereading(terms: Array, keys: Array, less: Array | None) -> Array:
+    """Only the totals of short blocks reach memory. The kernel that reads a sum adds the block's earlier terms."""
+    columns, rows = keys.shape
+    if rows % _REREAD or columns == 1:
+        return prefix_sum(_terms_along(terms, keys, less))
+    # The barrier keeps XLA from sharing these terms with those below, which would store them.
+    totals = _terms_along(terms, lax.optimization_barrier(keys), less).reshape(columns, -1, _REREAD).sum(axis=2)
+    sums = jnp.repeat(lax.optimization_barrier(prefix_sum(totals) - totals), _REREAD, axis=1)
+
+    def earlier(back: int, part: Array) -> Array:
+        return jnp.pad(part[:, : rows - back], ((0, 0), (back, 0)))
+
+    for back in range(_REREAD):
+        term = _terms_along(terms, *jax.tree.map(partial(earlier, back), (keys, less)))
+        sums += jnp.where(np.arange(rows) % _REREAD >= back, term, 0.0)
+    return sums
+
+
+@in_a_batch(_sums_by_rereading)
+def running_sums(
+    terms: Float[Array, " rows"], keys: Int[Array, "columns rows"], less: Float[Array, "1 rows"] | None
+) -> Float[Array, "columns rows"]:
+    """Along each column, the running sum of its rows' `terms`, less a term for each position."""
+    return prefix_sum(_terms_along(terms, keys, less))
 
 
 def partition(keys: Int[Array, "columns rows"], behind: Bool[Array, " rows"]) -> Int[Array, "columns rows"]:
     """Each key's cell, counted through all columns, once the rows marked `behind` have moved to each column's end."""
     rows = len(behind)
-    # Single precision counts exactly up to 2 ** 24.
-    flag = behind.astype(jnp.float32 if rows < 2**24 else jnp.float64)
-    moved = take(stored(flag), row_of(keys, rows))
-    count = prefix_sum(moved).astype(jnp.int32)
+    moved = stored(flags_at(behind, row_of(keys, rows)))
+    count = prefix_count(moved)
     position = lax.broadcasted_iota(jnp.int32, keys.shape, 1)
     target = jnp.where(moved > 0, rows - 1 - behind.sum(dtype=jnp.int32) + count, position - count)
     return target + rows * lax.broadcasted_iota(jnp.int32, keys.shape, 0)

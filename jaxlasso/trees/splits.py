@@ -5,10 +5,13 @@ With G and H the sums of the loss's first and second derivatives over a node's r
     gain = G_L² / (H_L + reg_lambda) + G_R² / (H_R + reg_lambda) − G² / (H + reg_lambda).
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Bool, Float, Int
+
+Values = TypeVar("Values", Array, np.ndarray)
 
 # In a small node many columns give the same partition, and rounding must not pick among them. Gains closer
 # than this share of the node's Σ g²/h are tied, and go to the lowest column, then the lowest threshold.
@@ -78,7 +81,8 @@ def sends_missing_left(left: Sums, missing: Sums, node: Sums, scale: Array, sett
     return jnp.where(seen, better > TIE * scale, left_is_heavier(left.h, node.h))
 
 
-def midway(below: Array, above: Array) -> Array:
+def midway(below: Values, above: Values) -> Values:
     """A threshold t with below < t <= above, or infinity if nothing but missing values lies above."""
-    middle = below / 2 + above / 2
-    return jnp.where(jnp.isnan(above), jnp.inf, jnp.where(middle > below, middle, above))
+    xp, middle = below.__array_namespace__(), below / 2 + above / 2
+    threshold: Values = xp.where(xp.isnan(above), xp.inf, xp.where(middle > below, middle, above))
+    return threshold

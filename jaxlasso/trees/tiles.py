@@ -1,7 +1,7 @@
 """A lane's sorted columns in tiles of a few columns each, which a loop takes in turn.
 
 The loop stops at the lane's last column. So room for further columns costs no time, and one program serves lanes of
-any width. A tile's arrays also stay in the core's cache.
+any width. A tile's arrays also stay in the core's cache. A batch has work enough in each operation, and has one tile.
 """
 
 from __future__ import annotations
@@ -15,8 +15,9 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Int
 
-from jaxlasso.core.fusion import stored
-from jaxlasso.trees.ranks import partition, take
+from jaxlasso.core.lockstep import most_of_lanes
+from jaxlasso.trees.primitives import stored, take
+from jaxlasso.trees.ranks import partition
 
 State = TypeVar("State")
 MOST_CELLS = 2**30  # in a lane, since two copies of its keys are numbered in 32 bits
@@ -35,7 +36,23 @@ class Shape:
         return self.width * self.positions
 
 
-class Tiles(NamedTuple):
+def tiles_used(wanted: Bool[Array, " columns"], width: int) -> Int[Array, ""]:
+    """So many reach the last `wanted` column."""
+    ends = jnp.arange(len(wanted), dtype=jnp.int32) // width + 1
+    return most_of_lanes(jnp.where(wanted, ends, 0).max())
+
+
+def share(by_column: Array, number: Array, width: int) -> Array:
+    """A tile's part of an array that has the lane's columns on its first axis."""
+    return lax.dynamic_slice_in_dim(by_column, number * width, width, allow_negative_indices=False)
+
+
+def _put(keys: Int[Array, " room"], cell: Int[Array, "width positions"], tile: Int[Array, "width positions"]) -> Array:
+    places = keys.at[stored(cell).ravel()]
+    return places.set(tile.ravel(), mode="promise_in_bounds", unique_indices=True, wrap_negative_indices=False)
+
+
+class ManyTiles(NamedTuple):
     """The keys as they were sorted, then a copy that is regrouped in place. `first` is where the one in use begins.
 
     Both lie in one flat array, so that any stretch of them is read with no copy.
@@ -46,23 +63,11 @@ class Tiles(NamedTuple):
     used: Int[Array, ""]  # tiles
     shape: Shape
 
-    @classmethod
-    def of(cls, keys: Int[Array, "columns positions"], width: int, wanted: Bool[Array, " columns"]) -> Tiles:
-        """The tiles that are used reach the last `wanted` column."""
-        ends = jnp.arange(len(keys), dtype=jnp.int32) // width + 1
-        twice = jnp.concatenate([keys.ravel(), keys.ravel(), keys[0, :1]])  # the last key too has a following one
-        return cls(twice, jnp.int32(0), jnp.where(wanted, ends, 0).max(), Shape(width, keys.shape[1]))
-
     def tile(self, number: Array | int, ahead: int = 0) -> Int[Array, "width positions"]:
-        """With `ahead`, the keys that many positions further on, where a column runs on into the next."""
+        """With `ahead`, the keys that many positions further on. At a column's end they mean nothing."""
         start, shape = self.first + number * self.shape.cells + ahead, self.shape
         keys = lax.dynamic_slice(self.keys, [start], [shape.cells], allow_negative_indices=False)
         return keys.reshape(shape.width, shape.positions)
-
-    def share(self, by_column: Array, number: Array) -> Array:
-        """A tile's part of an array that has the lane's columns on its first axis."""
-        width = self.shape.width
-        return lax.dynamic_slice_in_dim(by_column, number * width, width, allow_negative_indices=False)
 
     def key_at(self, cell: Int[Array, " nodes"]) -> Int[Array, " nodes"]:
         """A cell is column · positions + position."""
@@ -73,19 +78,49 @@ class Tiles(NamedTuple):
         folded: State = lax.fori_loop(jnp.int32(0), self.used, step, state)
         return folded
 
-    def as_sorted(self) -> Tiles:
+    def as_sorted(self) -> ManyTiles:
         return self._replace(first=jnp.int32(0))
 
-    def regrouped(self, behind: Bool[Array, " rows"], is_needed: Bool[Array, ""]) -> Tiles:
+    def regrouped(self, behind: Bool[Array, " rows"], is_needed: Bool[Array, ""]) -> ManyTiles:
         """With the rows marked `behind` moved to the end of every column, keeping the order on both sides."""
         second = jnp.int32(len(self.keys) // 2)
 
         def move(number: Array, keys: Array) -> Array:
             tile = stored(self._replace(keys=keys).tile(number))
-            cell = stored(second + number * self.shape.cells + partition(tile, behind))
-            return keys.at[cell.ravel()].set(
-                tile.ravel(), mode="promise_in_bounds", unique_indices=True, wrap_negative_indices=False
-            )
+            return _put(keys, second + number * self.shape.cells + partition(tile, behind), tile)
 
         keys = self._replace(used=jnp.where(is_needed, self.used, 0)).fold(move, self.keys)
         return self._replace(keys=keys, first=jnp.where(is_needed, second, self.first))
+
+
+class OneTile(NamedTuple):
+    """`ManyTiles` without its loops, whose every trip would make a GPU wait for the host."""
+
+    sorted_keys: Int[Array, "width positions"]
+    keys: Int[Array, "width positions"]
+    shape: Shape
+
+    def tile(self, number: Array | int, ahead: int = 0) -> Int[Array, "width positions"]:
+        return jnp.pad(self.keys[:, ahead:], ((0, 0), (0, ahead)))
+
+    def key_at(self, cell: Int[Array, " nodes"]) -> Int[Array, " nodes"]:
+        return take(self.keys.ravel(), cell)
+
+    def as_sorted(self) -> OneTile:
+        return self._replace(keys=self.sorted_keys)
+
+    def regrouped(self, behind: Bool[Array, " rows"], is_needed: Bool[Array, ""]) -> OneTile:
+        # With a copy to read from, the keys move in place. XLA would drop a plain one, and then make two.
+        tile = ~lax.optimization_barrier(~self.keys)
+        return self._replace(keys=_put(self.keys.ravel(), partition(tile, behind), tile).reshape(tile.shape))
+
+
+Tiles = ManyTiles | OneTile
+
+
+def tiled(keys: Int[Array, "columns positions"], width: int, wanted: Bool[Array, " columns"]) -> Tiles:
+    shape, flat = Shape(width, keys.shape[1]), keys.ravel()
+    if width == len(keys):
+        return OneTile(keys, keys, shape)
+    twice = jnp.concatenate([flat, flat, flat[:1]])  # the last key too has a following one
+    return ManyTiles(twice, jnp.int32(0), tiles_used(wanted, width), shape)

@@ -6,19 +6,18 @@ import pytest
 
 from jaxlasso.core.losses.classes import Logistic
 from jaxlasso.core.losses.squares import Squares
-from jaxlasso.engine.padding import pad
-from jaxlasso.trees import binned
-from jaxlasso.trees.boosting import Lane, Plan, boost
+from jaxlasso.models.tree_plans import first_lane
+from jaxlasso.trees import bins
+from jaxlasso.trees.boosting import Plan, boost
 from jaxlasso.trees.forest import Forest
-from jaxlasso.trees.ranks import prefix_sum, sort_table
 from jaxlasso.trees.splits import Settings
-from jaxlasso.trees.tiles import Tiles
 
 N, P, TREES = 128, 8, 30
 GENERAL = Plan(
     Squares(), N, 3 * P, tile=3, depth=6, rounds=TREES, binned=False, weighted=True, missing=True, sampled=True
 )
 PLAIN = GENERAL._replace(weighted=False, missing=False, sampled=False)
+BINNED = GENERAL._replace(binned=True, tile=4)
 DEFAULTS = Settings(0.1, 6, 1.0, 0.0, 1.0, 1.0, 1.0)
 compiled = jax.jit(boost, static_argnames="plan")
 
@@ -42,17 +41,16 @@ def table(seed, weights=False, missing=False):
     return X, y, weight * (rng.random(N) > 0.2)
 
 
-def lane(X, y, weight, trees=TREES, **settings):
-    values = DEFAULTS._replace(**settings)
-    values = Settings(*map(np.float64, values))._replace(max_depth=np.int32(values.max_depth))
+def lane(plan, X, y, weight, trees=TREES, **settings):
     rows = weight > 0
-    own = sort_table(X[rows], N, GENERAL.columns), pad(weight[rows], N), pad(y[None, rows], N), np.zeros((1, N))
-    return Lane(*own, values, np.uint32(0), np.int32(0), np.int32(trees))
+    target = np.atleast_2d(y)[:, rows]
+    first = first_lane(plan, X[rows], weight[rows], target, 0 * target, DEFAULTS._replace(**settings), seed=0)
+    return first._replace(rounds=np.int32(trees))
 
 
 def fit(X, y, weight, plan=GENERAL, **settings):
     """The margins of the rows that have weight, and the trees."""
-    margin, trees = compiled((), lane(X, y, weight, **settings), plan=plan)
+    margin, trees = compiled((), lane(plan, X, y, weight, **settings), plan=plan)
     return np.asarray(margin)[0, : np.count_nonzero(weight)], Forest(*map(np.asarray, (*trees.splits, trees.value)))
 
 
@@ -126,10 +124,10 @@ def test_ties_go_to_the_lowest_column_then_the_lowest_threshold(seed):
     assert found == plain_tree(X, -y, np.flatnonzero(weight), 6)
 
 
-@pytest.mark.parametrize("settings", [SETTINGS[1], {"max_depth": 3, "gamma": 8.0}])
+@pytest.mark.parametrize("settings", SETTINGS)
 def test_bins_are_exact_while_every_value_has_its_own(settings):
     X, y, weight = table(3, weights=True, missing=True)
-    margin, forest = fit(X, y, weight, GENERAL._replace(binned=True, depth=3, sampled=False), **settings)
+    margin, forest = fit(X, y, weight, BINNED, **settings)
     np.testing.assert_allclose(margin, fit(X, y, weight, **settings)[0], atol=1e-10)
     np.testing.assert_allclose(forest.staged(X[weight > 0], [TREES])[0, 0], margin, atol=1e-12)
 
@@ -139,25 +137,26 @@ def test_bins_have_equal_weight_and_keep_rare_values_apart():
     X = rng.lognormal(size=(4000, 2))
     X[:3000, 1], X[0, 1], X[-5:, 1] = 0, -1, np.nan
     weight = np.where(X[:, 0] > 1, 3.0, 1.0)
-    index, threshold = map(np.asarray, jax.jit(binned.cut)(sort_table(X, *X.shape), weight))
+    packed, threshold = bins.cut_table(X, weight, len(X), bins.PACKED)
+    index = bins.unpacked(packed.T, np.arange(2))
     assert np.abs(np.bincount(index[:, 0], weight) - weight.sum() / 255).max() <= 3
     assert index[0, 1] < index[1, 1] < index[3000:-5, 1].min()
-    assert (index[-5:, 1] == binned.MISSING).all()
+    assert (index[-5:, 1] == bins.MISSING).all()
     for b in np.unique(index[:, 0]):
         np.testing.assert_array_equal(X[:, 0] < threshold[0, b], index[:, 0] <= b)
 
 
-@pytest.mark.parametrize(("rows", "columns", "tile"), [(N, P, P), (208, 16, 1), (N, 40, 40)])
-def test_padding_and_tiles_change_nothing_not_even_the_draws(rows, columns, tile):
+@pytest.mark.parametrize(
+    ("plan", "rows", "columns", "tile"),
+    [(GENERAL, N, P, P), (GENERAL, 304, 16, 1), (GENERAL, 1000, 40, 20), (BINNED, 1280, 16, 8)],
+)
+def test_padding_and_tiles_change_nothing_not_even_the_draws(plan, rows, columns, tile):
     X, y, weight = table(4, weights=True, missing=True)
     settings = {"subsample": 0.6, "colsample_bytree": 0.5}
-    _, expected = fit(X, y, weight, **settings)
-    own = lane(X, y, weight, **settings)
-    by_row = {name: pad(getattr(own, name), rows) for name in ("weight", "target", "margin")}
-    own = own._replace(table=sort_table(X[weight > 0], rows, columns), **by_row)
-    trees = compiled((), own, plan=GENERAL._replace(rows=rows, columns=columns, tile=tile)).trees
-    for found, part in zip((*trees.splits, trees.value), expected, strict=True):
-        np.testing.assert_allclose(found, part, rtol=1e-10)
+    _, expected = fit(X, y, weight, plan, **settings)
+    _, found = fit(X, y, weight, plan._replace(rows=rows, columns=columns, tile=tile), **settings)
+    for ours, part in zip(found, expected, strict=True):
+        np.testing.assert_allclose(ours, part, rtol=1e-10)
 
 
 def test_subsampling_draws_its_share_of_rows_and_columns():
@@ -171,31 +170,7 @@ def test_subsampling_draws_its_share_of_rows_and_columns():
     assert rows.mean() == pytest.approx(N / 4, abs=3) and 2 < rows.std() < 8
 
 
-def test_lanes_give_the_same_margins_under_vmap():
-    X, y, weight = table(6)
-    lanes = [lane(X, y, weight, max_depth=2), lane(X[:, :2], y, np.ones(N), trees=7, gamma=3.0)]
-    together = jax.jit(jax.vmap(lambda one: compiled((), one, plan=PLAIN).margin))
-    found = together(jax.tree.map(lambda *parts: np.stack(parts), *lanes))
-    for margin, one in zip(found, lanes, strict=True):
-        np.testing.assert_allclose(margin, compiled((), one, plan=PLAIN).margin, atol=1e-12)
-
-
 def test_the_host_walks_trees_as_the_kernel_does():
     X, y, weight = table(7, weights=True, missing=True)
     margin, forest = fit(X, y, weight, gamma=1.0)
     np.testing.assert_allclose(forest.staged(X[weight > 0], [0, TREES])[:, 0], [0 * margin, margin], atol=1e-12)
-
-
-@pytest.mark.parametrize("rows", [5, 40, 49, 1000])
-def test_prefix_sum_and_partition_match_numpy(rows):
-    rng = np.random.default_rng(rows)
-    X, behind = rng.normal(size=(rows, 3)), rng.random(rows) < 0.4
-    keys = sort_table(X, rows, 3).keys
-
-    def regrouped(keys, behind):
-        return Tiles.of(keys, 3, np.ones(3, bool)).regrouped(behind, True).tile(0)
-
-    sums, moved = jax.jit(prefix_sum)(X.T), jax.jit(regrouped)(keys, behind)
-    np.testing.assert_allclose(sums, X.T.cumsum(axis=1), atol=1e-10)
-    order = np.argsort(behind[np.argsort(X.T, axis=1)], axis=1, kind="stable")
-    np.testing.assert_array_equal(moved, np.take_along_axis(keys, order, axis=1))

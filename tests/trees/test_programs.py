@@ -73,6 +73,21 @@ def test_the_next_job_needs_no_new_program(programs):
     assert programs["launched"] | programs["prepared"] == first
 
 
+@pytest.mark.parametrize(("method", "widths"), [("exact", (600, 1500, 4000)), ("hist", (3, 20, 60))])
+def test_tables_of_other_widths_and_trees_of_all_depths_share_a_program(programs, method, widths):
+    for columns in widths:
+        nested(
+            44, columns, model=jl.BoostedTrees(tree_method=method), grid={"max_depth": [1, 3, 6], "n_estimators": [5]}
+        )
+    assert len(programs["launched"]) <= 2  # for the folds, and for the refits
+
+
+def test_room_for_spare_columns_gives_way_to_the_memory_budget(programs):
+    with jl.settings(memory=20 * 2**20):
+        nested(44, 600, model=jl.BoostedTrees(max_depth=2), grid={"n_estimators": [1, 2]})
+    assert {dict(program.static)["plan"].columns for program, *_ in programs["launched"]} <= set(range(600, 750))
+
+
 def test_refits_use_the_program_of_the_deepest_trees(programs):
     nested(40, 30, model=jl.BoostedTrees(), grid={"max_depth": [1, 3, 6], "n_estimators": [5]})
     assert len(programs["launched"]) <= 2 and programs["prepared"] == programs["launched"]

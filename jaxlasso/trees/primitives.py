@@ -1,0 +1,206 @@
+"""The array operations that trees are grown with, of which some have two spellings.
+
+A lone lane runs on a CPU core, where a scatter is cheap and fused work is often slower. A batch runs on a GPU, where
+each array that is kept costs a trip to memory, and where a scatter would add floats in a different order on each run.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from functools import partial, wraps
+from typing import TypeVar, cast
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, Bool, Float, Int, PyTree
+
+from jaxlasso.trees.splits import TIE
+
+Operation = TypeVar("Operation", bound=Callable[..., PyTree])
+Index = Array | int | slice
+
+BLOCK = 16
+_SMALL_PRODUCT = 4096  # under this many terms, calling a matrix product costs more than doing the sums
+_LARGE_PRODUCT = 2**16  # past this many, XLA shares a product among threads, whose cores are busy already
+_NO_CELL = np.int32(2**31 - 1)
+_WORD = 32  # bits
+_MOST_WORDS = 25  # that are tried one by one; with more, a gather or a product is quicker
+
+
+def in_a_batch(spelling: Callable[..., PyTree]) -> Callable[[Operation], Operation]:
+    """Under `vmap`, run `spelling` in place of the decorated function. Arrays go by position, and sizes by name."""
+
+    def decorate(alone: Operation) -> Operation:
+        @wraps(alone)
+        def either(*arrays: Array, **sizes: int) -> PyTree:
+            def batched(lanes: int, is_mapped: list[bool], *arrays: Array) -> tuple[PyTree, PyTree]:
+                axes = jax.tree.map(lambda mapped: 0 if mapped else None, is_mapped)
+                outputs = jax.vmap(partial(spelling, **sizes), axes, axis_size=lanes)(*arrays)
+                return outputs, jax.tree.map(lambda _: True, outputs)
+
+            operation = jax.custom_batching.custom_vmap(lambda *arrays: alone(*arrays, **sizes))
+            operation.def_vmap(batched)
+            return operation(*arrays)
+
+        return cast(Operation, either)
+
+    return decorate
+
+
+def take(array: Array, index: Index | tuple[Index, ...]) -> Array:
+    """`array[index]` for indices known to be in range: checking them costs as much as reading."""
+    return array.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+
+@in_a_batch(lambda array: array)
+def stored(array: Array) -> Array:
+    """The same array, computed once and kept in memory.
+
+    On a CPU, XLA fuses a producer into its consumer even where that repeats the work for every element read, or puts
+    a division in the index of a loop that would otherwise use vector instructions. It drops `optimization_barrier`
+    before fusing, but never fuses through a scatter, even one that writes nothing.
+    """
+    # Distinct numbers stay constants; equal ones, or 0 and 1 in that order, would be computed again on every call.
+    outside = np.add.outer([0, 1], array.shape).astype(np.int32)
+    axes = tuple(range(array.ndim))
+    nothing = np.array([1, 0], array.dtype)
+    return lax.scatter(array, outside, nothing, lax.ScatterDimensionNumbers((), axes, axes), mode="drop")
+
+
+def _blockwise(prefix_sum: Callable[[Array], Array], terms: Float[Array, "columns rows"]) -> Array:
+    """Running sums from those within blocks and those of the blocks' totals, as (columns, blocks, BLOCK)."""
+    blocks = jnp.pad(terms, ((0, 0), (0, -terms.shape[1] % BLOCK))).reshape(-1, BLOCK)
+    within = prefix_sum(blocks).reshape(len(terms), -1, BLOCK)
+    totals = within[:, :, -1]
+    return within + (prefix_sum(totals) - totals)[:, :, None]
+
+
+def _prefix_sum_by_masks(terms: Float[Array, "columns rows"]) -> Float[Array, "columns rows"]:
+    columns, rows = terms.shape
+    if rows <= 2 * BLOCK or columns * rows * rows <= _LARGE_PRODUCT:
+        return jnp.where(np.tri(rows, dtype=bool), terms[:, None], 0).sum(axis=2, dtype=terms.dtype)
+    return _blockwise(_prefix_sum_by_masks, terms).reshape(columns, -1)[:, :rows]
+
+
+def _prefix_sum_by_products(terms: Float[Array, "columns rows"]) -> Float[Array, "columns rows"]:
+    columns, rows = terms.shape
+    if columns * rows * rows < _SMALL_PRODUCT:
+        return jnp.where(np.tri(rows, dtype=bool).T[:, None], terms.T[:, :, None], 0).sum(axis=0, dtype=terms.dtype)
+    if rows <= BLOCK or (rows <= 3 * BLOCK and columns * rows * rows <= _LARGE_PRODUCT):
+        return jnp.matmul(terms, np.tri(rows, dtype=terms.dtype).T, precision=lax.Precision.HIGHEST)
+    return stored(_blockwise(_prefix_sum_by_products, terms)).reshape(columns, -1)[:, :rows]
+
+
+@in_a_batch(_prefix_sum_by_masks)
+def prefix_sum(terms: Float[Array, "columns rows"]) -> Float[Array, "columns rows"]:
+    """Running sums along each column, as products with small triangles: several times `cumsum`'s speed."""
+    return _prefix_sum_by_products(terms)
+
+
+def _word_size(rows: int) -> int | None:
+    """The bits to a word, if so many flags fill few enough words."""
+    size = math.gcd(rows, _WORD)
+    return size if rows // size <= _MOST_WORDS else None
+
+
+def _packed(flags: Int[Array, "*columns rows"], size: int) -> Int[Array, "*columns words"]:
+    bits = flags.reshape(*flags.shape[:-1], -1, size) << np.arange(size, dtype=np.int32)
+    return stored(bits.sum(axis=-1, dtype=jnp.int32))
+
+
+def flags_at(flags: Bool[Array, " rows"], row: Int[Array, "columns positions"]) -> Int[Array, "columns positions"]:
+    """`flags[row]` as 0 or 1. Choosing among a few words uses vector instructions, which a gather does not."""
+    if not _word_size(len(flags)):
+        return take(stored(flags.astype(jnp.int32)), row)
+    words = _packed(jnp.pad(flags, (0, -len(flags) % _WORD)).astype(jnp.int32), _WORD)
+    word = words[0]
+    for number in range(1, len(words)):
+        word = jnp.where(row >= number * _WORD, words[number], word)
+    return (word >> (row & (_WORD - 1))) & 1
+
+
+def prefix_count(flags: Int[Array, "columns rows"]) -> Int[Array, "columns rows"]:
+    """Running sums of zeros and ones along each column."""
+    rows = flags.shape[1]
+    if not (size := _word_size(rows)):
+        # Single precision counts exactly up to 2 ** 24.
+        return prefix_sum(flags.astype(jnp.float32 if rows < 2**24 else jnp.float64)).astype(jnp.int32)
+    words, count = _packed(flags, size), jnp.zeros_like(flags)
+    for number in range(rows // size):
+        so_far = (1 << np.clip(np.arange(1, rows + 1) - number * size, 0, size)) - 1
+        count += lax.population_count(words[:, number, None] & so_far.astype(np.int32))
+    return count
+
+
+def _by_node(values: Array, node: Int[Array, " rows"], nodes: int, elsewhere: float | np.int32) -> Array:
+    """(..., rows) spread out to (..., nodes, rows), for a reduction to read. It never reaches memory."""
+    shape = (*values.shape[:-1], nodes, len(node))
+    # The barrier keeps XLA from sharing this mask between reductions, which would store it.
+    is_in = jnp.broadcast_to(lax.optimization_barrier(node), shape) == lax.broadcasted_iota(
+        jnp.int32, shape, len(shape) - 2
+    )
+    return jnp.where(is_in, values[..., None, :], elsewhere)
+
+
+def _masked_sums(terms: Float[Array, "rows sets"], node: Int[Array, " rows"], *, nodes: int) -> Array:
+    return _by_node(terms.T, node, nodes, 0.0).sum(axis=2).T
+
+
+@in_a_batch(_masked_sums)
+def sum_by_node(terms: Float[Array, "rows sets"], node: Int[Array, " rows"], *, nodes: int) -> Array:
+    """The sums of each node's rows, as (nodes, sets)."""
+    return jax.ops.segment_sum(terms, node, nodes, mode="promise_in_bounds")
+
+
+def _cells(column: Int[Array, "*width positions"]) -> Int[Array, "*width positions"]:
+    return column * column.shape[-1] + lax.broadcasted_iota(jnp.int32, column.shape, column.ndim - 1)
+
+
+def _first_best_in_one_pass(
+    score: Array, column: Array, scale: Array, at: Array, *, nodes: int, columns: int
+) -> tuple[Array, Array]:
+    """No score reaches memory, since ties are settled while the best is sought.
+
+    XLA fuses the scores only into a reduction of one array, so each carries its column in its last few bits.
+    """
+    last_bits = (1 << (columns - 1).bit_length()) - 1
+
+    def size(entry: Array) -> Array:
+        return lax.bitcast_convert_type(entry & ~last_bits, jnp.float64)
+
+    def winner(one: Array, other: Array) -> Array:
+        best, rival = jnp.maximum(one, other), jnp.minimum(one, other)
+        is_earlier_tie = (size(rival) >= size(best) - TIE) & (rival & last_bits < best & last_bits)
+        return best & ~last_bits | jnp.where(is_earlier_tie, rival, best) & last_bits
+
+    relative = lax.bitcast_convert_type(score / jnp.where(scale > 0, scale, 1.0), jnp.int64)
+    entries = relative & ~last_bits | column
+    won = lax.optimization_barrier(lax.reduce(entries, np.int64(last_bits), winner, (0,)))
+    lead = size(won) * scale[0]
+    leader = _cells((won & last_bits).astype(jnp.int32))
+    best = _by_node(lead, at, nodes, 0.0).max(axis=1)
+    tied = jnp.where(lead >= take(best, at) - TIE * scale[0], leader, _NO_CELL)
+    return best, _by_node(tied, at, nodes, _NO_CELL).min(axis=1)
+
+
+@in_a_batch(_first_best_in_one_pass)
+def first_best(
+    score: Float[Array, "width positions"],
+    column: Int[Array, "width positions"],
+    scale: Float[Array, "1 positions"],
+    at: Int[Array, " positions"],
+    *,
+    nodes: int,
+    columns: int,
+) -> tuple[Float[Array, " nodes"], Int[Array, " nodes"]]:
+    """For each node, the best score at its positions, and the least cell whose score is tied with that.
+
+    A cell is column · positions + position, and `at` is each position's node. No score is negative. A node without
+    positions gets 0, and a cell past all others.
+    """
+    best = jnp.zeros(nodes).at[at].max(score.max(axis=0), mode="promise_in_bounds")
+    tied = stored(jnp.where(score >= take(best, at)[None] - TIE * scale, _cells(column), _NO_CELL))
+    return best, jnp.full(nodes, _NO_CELL).at[at].min(tied.min(axis=0), mode="promise_in_bounds")
