@@ -22,7 +22,8 @@ from jaxlasso.trees.tiles import MOST_CELLS
 NODE_BYTES = 37  # a split and two leaf values
 # Padded rows cost as much as real ones, so the classes are closer where a run takes longer beside a compilation.
 _ROW_CLASSES = (32, 48, 80, 112, 144, 192, 240, 304, 400, 512)
-_REFIT_ROW_CLASSES = (32, 48, 80, 112, 192, 304, 512)
+_MINOR_ROW_CLASSES = (32, 48, 80, 112, 192, 304, 512)
+_USUAL_SHARE = 0.8  # of the lanes. In a nested CV, those of the final tuning are larger than the rest
 # Spare columns cost only memory, and a moment in each launch.
 _ROOMS, _ROOMS_FOR_BINS = (512, 4096, 32768), (64, 512, 4096)
 _MOST_SPARE_BYTES = 2**28
@@ -44,43 +45,51 @@ class Planner(NamedTuple):
     data: Data
     method: str
     on_subsets: bool  # of the columns, rather than on all
-    rows: int  # the most that a lane has
+    rows: int  # the most that a lane has, apart from a few
     depth: int  # the greatest
     weighted: bool
     sampled: bool
-    is_refit: bool  # no lane has test rows
+    is_minor: bool  # the lanes are refits, or those few
 
     @classmethod
     def of(cls, data: Data, lanes: Lanes, values: dict[str, np.ndarray], method: str, on_subsets: bool) -> Planner:
         """`values` has those of each of the `Settings`."""
         present = lanes.train > 0
+        usual = _USUAL_SHARE if takes_lanes_in_turn(data.device) else 1  # a batch takes no longer for being larger
         return cls(
             data,
             method,
             on_subsets,
-            rows=int(present.sum(axis=1).max()),
+            rows=int(np.quantile(present.sum(axis=1), usual, method="higher")),
             depth=int(values["max_depth"].max()),
             weighted=bool((present & (lanes.train != lanes.train.max(axis=1, keepdims=True))).any()),
             sampled=bool((values["subsample"] < 1).any() or (values["colsample_bytree"] < 1).any()),
-            is_refit=lanes.test is None or not lanes.test.any(),
+            is_minor=lanes.test is None or not lanes.test.any(),
         )
+
+    def for_larger(self, rows: int) -> Planner:
+        """For the few lanes that have more rows than the others."""
+        return self._replace(rows=rows, is_minor=True)
+
+    def padded_rows(self, binned: bool, classes: tuple[int, ...] = _ROW_CLASSES) -> int:
+        """Past the classes, bins are padded more, since they are summed over real rows only."""
+        beyond = fine_class(self.rows) if binned else bucket(self.rows, BLOCK)
+        return next((step for step in classes if step >= self.rows), beyond)
 
     def plan(self, widest: int, depth: int, binned: bool) -> Plan:
         """The one plan for all runs of a method, which have up to this many columns and levels."""
         known: list[Plan] = self.data.cache.setdefault("tree plans", [])
         plan = self._padded(_ROW_CLASSES, widest, depth, binned)
-        if self.is_refit and known:  # they are few, so a program that is too large costs less than another would
+        if self.is_minor and known:  # a program that is too large costs less than another would
             fitting = [other for other in known if _covers(other, plan)]
-            coarse = self._padded(_REFIT_ROW_CLASSES, widest, depth, binned)
+            coarse = self._padded(_MINOR_ROW_CLASSES, widest, depth, binned)
             plan = min(fitting, key=lambda other: other.rows, default=coarse)
         if plan not in known:
             known.append(plan)
         return plan
 
     def _padded(self, classes: tuple[int, ...], widest: int, depth: int, binned: bool) -> Plan:
-        # Bins are summed over real rows only, so their padding costs less.
-        beyond = fine_class(self.rows) if binned else bucket(self.rows, BLOCK)
-        loss, rows = self.data.loss, next((step for step in classes if step >= self.rows), beyond)
+        loss, rows = self.data.loss, self.padded_rows(binned, classes)
         rounds = min(max(_MOST_NODES // (loss.predictors << depth), 1), _MOST_ROUNDS)
         weighted = self.weighted or binned or not loss.is_quadratic  # only where it saves work is a promise made
         flags = {"binned": binned, "weighted": weighted, "missing": self.data.has_missing, "sampled": self.sampled}
@@ -113,7 +122,7 @@ class Planner(NamedTuple):
     def prepare(self, refits_follow: bool) -> None:
         """Start to compile what is sure to be needed, so that it goes on beside whatever chooses the columns."""
         widest = 1 if self.on_subsets else self.data.X.shape[1]  # any plan has room for the usual subsets
-        planners = [self, self._replace(rows=len(self.data.X), is_refit=True)] if refits_follow else [self]
+        planners = [self, self.for_larger(len(self.data.X))] if refits_follow else [self]
         for planner in planners:
             binned = uses_bins(self.method, planner.rows, self.depth)
             if binned == uses_bins(self.method, planner.rows, 1) and not (binned and self.on_subsets):
@@ -121,10 +130,12 @@ class Planner(NamedTuple):
 
 
 def _covers(plan: Plan, other: Plan) -> bool:
-    """Whether the lanes of `other` could run under `plan`, which was made for the same table."""
+    """Whether the lanes of `other` could run under `plan`, which was made for the same table, without much waste."""
     needs = ("rows", "columns", "depth", "weighted", "missing", "sampled")
     is_alike = all(getattr(plan, name) == getattr(other, name) for name in ("loss", "binned", "is_one_tile"))
-    return is_alike and all(getattr(plan, name) >= getattr(other, name) for name in needs)
+    return (
+        is_alike and plan.rows <= 2 * other.rows and all(getattr(plan, name) >= getattr(other, name) for name in needs)
+    )
 
 
 def _bytes(plan: Plan) -> tuple[int, int]:

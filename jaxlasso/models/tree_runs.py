@@ -52,13 +52,15 @@ def grow(data: Data, lanes: Lanes, runs: list[Run], planner: Planner) -> Iterato
 
 
 def _by_plan(lanes: Lanes, runs: list[Run], planner: Planner) -> dict[Plan, list[Run]]:
-    rows, by_method = (lanes.train > 0).sum(axis=1), defaultdict(list)
+    rows, kinds = (lanes.train > 0).sum(axis=1).tolist(), defaultdict(list)
+    groups: dict[Plan, list[Run]] = defaultdict(list)
     for run in runs:
-        by_method[uses_bins(planner.method, rows[run.lane], int(run.settings.max_depth))].append(run)
-    groups = {}
-    for binned, own in by_method.items():
+        binned = uses_bins(planner.method, rows[run.lane], int(run.settings.max_depth))
+        kinds[rows[run.lane] > planner.padded_rows(binned), binned].append(run)
+    for (is_larger, binned), own in sorted(kinds.items()):
         depth = max(int(run.settings.max_depth) for run in own) if binned else planner.depth
-        groups[planner.plan(max(len(run.columns) for run in own), depth, binned)] = own
+        suited = planner.for_larger(max(rows[run.lane] for run in own)) if is_larger else planner
+        groups[suited.plan(max(len(run.columns) for run in own), depth, binned)] += own
     return groups
 
 

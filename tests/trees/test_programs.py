@@ -88,6 +88,11 @@ def test_room_for_spare_columns_gives_way_to_the_memory_budget(programs):
     assert {dict(program.static)["plan"].columns for program, *_ in programs["launched"]} <= set(range(600, 750))
 
 
+def test_the_larger_folds_of_the_final_tuning_do_not_pad_the_others(programs):
+    nested(208, 1000)
+    assert sorted(dict(program.static)["plan"].rows for program, *_ in programs["launched"]) == [144, 304]
+
+
 def test_refits_use_the_program_of_the_deepest_trees(programs):
     nested(40, 30, model=jl.BoostedTrees(), grid={"max_depth": [1, 3, 6], "n_estimators": [5]})
     assert len(programs["launched"]) <= 2 and programs["prepared"] == programs["launched"]
