@@ -1,192 +1,149 @@
-"""jaxlasso on a GPU, beside the fastest CPU peer on all cores of the same machine.
+"""Times the jobs on a GPU, then on all cores of the same machine, and then their fastest CPU peers.
 
-Lasso paths: 100 alphas on each of 1,000 random 80:20 splits of one table, scored on the rows left out. The
-peers that are installed are probed, and those within twice the best run the whole job at a gap of 1e-6.
-Boosted models: 5 folds × 200 settings × 500 trees of depth 6, beside xgboost in its fastest set-up.
-The tuning study has no peer here; its target is a time that includes compiling.
+One step runs at a time, and prints its result at once. A step is skipped if it lacks a package, and stopped when it
+passes its share of the time. One that fails does not stop the others.
 """
 
 import argparse
-import re
-import shutil
-import subprocess
-import tempfile
+import multiprocessing
+import os
+import signal
+import sys
+import time
 from collections.abc import Callable
-from dataclasses import replace
+from contextlib import suppress
+from dataclasses import dataclass, field
 from importlib.util import find_spec
-from typing import Any, NamedTuple
+from multiprocessing.connection import Connection
+from typing import TypeVar
 
 import numpy as np
 
-from bench import trees
-from bench.certificate import TARGET, duality_gaps
-from bench.measure import CORES, ROOT, Measurement, machine, measure, memory, seconds, table, verdict
-from bench.path_problems import INNER_FITS, POINTS, Problem, problem
+from bench import gpu_page, gpu_steps
+from bench.gpu_jobs import FULL, JOBS, SMALL, job_name
+from bench.measure import CORES, Measurement, machine, memory, seconds, table, verdict
 
-SPEED_UP, STUDY_SECONDS = 20, 30
-CHECKED = 8  # paths whose duality gap is computed apart from the solver
-PAGE = ROOT / "docs" / "gpu.md"
-
-
-class Size(NamedTuple):
-    paths: int
-    path_table: str
-    settings: tuple[int, int]  # values of reg_lambda, and of the learning rate
-    tree_table: str
-    widths: list[int]
-    replicates: int
+T = TypeVar("T")
+SPEED_UP = 20
+MINUTES = 7.5  # which leaves the script half a minute to start
+_SHARE_FOR_A_STEP = 0.25  # so that one that hangs leaves time for others
+# Paths are certified to a gap of 1e-6. Trees can break a tie between splits either way, and then go on differently.
+_AGREEMENT, _TREE_AGREEMENT = 1e-3, 1e-2
+_PEERS = {"paths": (gpu_steps.fastest_on_paths, None), "trees": (gpu_steps.fastest_on_trees, "xgboost")}
 
 
-FULL = Size(1000, "200x5000", (10, 20), "223x62", [200, 400, 1000, 2000, 5000], 200)
-SMALL = Size(INNER_FITS, "96x8", (1, 2), "116x21", [200], 4)
+def _in_own_group(results: Connection, function: Callable[..., object], *arguments: object) -> None:
+    os.setsid()
+    results.send(function(*arguments))
 
 
-def _device_figures(device: str) -> dict[str, Any]:
-    import jax
+@dataclass
+class Schedule:
+    """Runs steps within a total time, and lists those that went wrong."""
 
-    cards = jax.local_devices(backend=device)
-    peak = sum((card.memory_stats() or {}).get("peak_bytes_in_use", 0) for card in cards)
-    return {"device": f"{len(cards)} × {cards[0].device_kind}", "device_peak": peak}
+    seconds: float
+    start: float = field(default_factory=time.monotonic)
+    failed: list[str] = field(default_factory=list)
 
+    def run(self, title: str, needs: str | None, function: Callable[..., T], *arguments: object) -> T | None:
+        limit = min(self.start + self.seconds - time.monotonic(), _SHARE_FOR_A_STEP * self.seconds)
+        if needs and not find_spec(needs):
+            return print(f"{title}: skipped, as {needs} is not installed")
+        if limit <= 0:
+            return print(f"{title}: skipped, as the time is up; --minutes allows more")
+        received, sent = multiprocessing.Pipe(duplex=False)
+        step = multiprocessing.get_context("spawn").Process(target=_in_own_group, args=(sent, function, *arguments))
+        step.start()
+        sent.close()
+        try:
+            if received.poll(limit):
+                return received.recv()
+            return print(f"{title}: stopped after {limit:.0f} s; --minutes allows more")
+        except EOFError:
+            return self.fail(title, "failed, with the error above")
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(step.pid, signal.SIGKILL)
+            step.kill()
+            step.join()
 
-def our_paths(folder: str, device: str) -> tuple[Callable, Callable]:
-    import jaxlasso as jl
-
-    task = Problem.load(folder)
-    X, y, options = task.X, task.y, {"grid": {"alpha": task.alphas}, "device": device}
-    splits = [(np.flatnonzero(rows), np.flatnonzero(~rows)) for rows in task.train]
-
-    def check(tuning: Any) -> dict[str, Any]:
-        figures, sets = _device_figures(device), task.train[:CHECKED]
-        paths = jl.fit_grid(jl.Lasso(), X, y, sample_weight=sets.astype(float), **options).coef
-        gaps = [duality_gaps(X[r], y[r], coef, task.alphas, 1.0) for r, coef in zip(sets, paths, strict=True)]
-        return figures | {"mse": tuning.mean_loss.min(), "gap": max(np.max(gaps), tuning.gap.max())}
-
-    return lambda: jl.tune(jl.Lasso(), X, y, cv=splits, **options), check
-
-
-def peer_paths(peer: str, folder: str, threshold: float, gram: bool) -> tuple[Callable, Callable]:
-    from bench.peers.nested import warm_pool, worst_gap
-    from bench.peers.workers import Setting, Task
-
-    task, setting = Problem.load(folder), Setting(threshold, gram)
-    pool, tasks = warm_pool(peer, task, folder, setting), [Task(i, POINTS) for i in range(len(task.train))]
-
-    def check(folds: list) -> dict[str, Any]:
-        gap = worst_gap(task, pool.map(tasks[:CHECKED], setting, keep=True))
-        pool.stop()
-        return {"mse": np.mean([fold.loss for fold in folds], axis=0).min(), "gap": gap}
-
-    return lambda: pool.map(tasks, setting, keep=False), check
+    def fail(self, title: str, how: str) -> None:
+        self.failed.append(title)
+        print(f"{title}: {how}")
 
 
-def _installed_peers() -> list[str]:
-    from bench.paths import ADELIE
-
-    probe = ["Rscript", "-e", "library(glmnet)"]
-    glmnet = shutil.which("Rscript") and subprocess.run(probe, capture_output=True).returncode == 0
-    found = {"lars": True, "sklearn": True, "celer": find_spec("celer"), "glmnet": glmnet}
-    return [name for name, present in (found | {"adelie": ADELIE.exists()}).items() if present]
-
-
-def lasso_paths(size: Size, device: str) -> tuple[str, Measurement, str, Measurement]:
-    from bench.paths import probe_all, run_peer
-    from bench.peers.probe import CONTENDING, qualifies
-
-    base, names, runs = problem(f"{size.path_table}-ar-lasso"), _installed_peers(), {}
-    n = len(base.y)
-    train = np.random.default_rng(0).random((size.paths, n)).argsort(axis=1) < round(0.8 * n)
-    with tempfile.TemporaryDirectory() as folder:
-        replace(base, train=train, test=~train).save(folder)
-        mine = measure("bench.gpu:our_paths", {"folder": folder, "device": device}, repeats=3)
-        probes = {name: p for name, p in probe_all(names, {"": folder})[""].items() if qualifies(name, p)}
-        for name, probed in probes.items():
-            if probed["warm"] <= CONTENDING * min(other["warm"] for other in probes.values()):
-                setting = {key: probed["figures"][key] for key in ("threshold", "gram")}
-                arguments = {"peer": name, "folder": folder, **setting}
-                runs[name] = Measurement(**run_peer("bench.gpu:peer_paths", name == "adelie", arguments, 1))
-    best = min(runs, key=lambda name: (runs[name].figures["gap"] > TARGET, runs[name].warm))
-    label = f"{size.paths:,} lasso paths at {size.path_table.replace('x', ' × ')}"
-    return label, mine, f"{best} (of {', '.join(names)})", runs[best]
+def difference(one: Measurement, other: Measurement) -> float:
+    """The largest relative difference of their scores. A point that diverged on both sides has none."""
+    a, b = (np.array(side.figures["scores"], float) for side in (one, other))
+    if a.shape != b.shape or not np.array_equal(is_finite := np.isfinite(a), np.isfinite(b)):
+        return np.inf
+    return float(np.abs(a[is_finite] / b[is_finite] - 1).max())
 
 
-def boosted(side: str, settings: list[int], shape: str, device: str) -> tuple[Callable, Callable]:
-    """The contenders of `bench.trees`, on a larger grid."""
-    axes = {
-        "reg_lambda": np.geomspace(0.04, 1, settings[0]),
-        "learning_rate": np.geomspace(0.01, 0.05, settings[1]),
-    }
-    trees.grid = lambda shape: {name: values.tolist() for name, values in axes.items()}
-    if side == "peer":
-        return trees.peer(shape, 6)
-    call, check = trees.ours(shape, 6, device)
-    return call, lambda result: check(result) | _device_figures(device)
+def run(names: list[str], device: str, is_small: bool, schedule: Schedule) -> list[list[str]]:
+    """A row of the table for each job that finished on the device."""
+    timed: dict[str, Measurement] = {}
+    rows: dict[str, list[str]] = {}
+    for name in names:
+        job, title = JOBS[name], f"{name} on {device}"
+        asked = job.device(SMALL if is_small else FULL) if device == "cuda" else device
+        if not (found := schedule.run(title, job.needs, gpu_steps.ours, name, is_small, asked)):
+            continue
+        if found.figures["ran_on"] not in (asked, device):
+            schedule.fail(title, f"ran on {found.figures['ran_on']} instead")
+            continue
+        print(f"{title}: first call {seconds(found.first)}, warm {seconds(found.warm)}")
+        if not found.figures["repeats"]:
+            schedule.fail(title, "a second call gave other scores")
+        timed[name], peak = found, found.figures["device_peak"]
+        rows[name] = [f"`{name}`", *found.cells(), memory(peak) if peak else "", "", ""]
+
+    for name, found in timed.items() if device == "cuda" else ():
+        if on_cpu := schedule.run(title := f"{name} on cpu", None, gpu_steps.ours, name, is_small, "cpu"):
+            rows[name][-2] = f"{seconds(on_cpu.warm)}; scores differ by {difference(found, on_cpu):.0e}"
+            print(f"{title}: warm {rows[name][-2]}")
+            if difference(found, on_cpu) > (_TREE_AGREEMENT if name == "trees" else _AGREEMENT):
+                schedule.fail(title, "the devices disagree")
+
+    for name, (fastest, needs) in _PEERS.items():
+        if name in timed and (peer := schedule.run(title := f"{name} by a peer", needs, fastest, is_small)):
+            (who, other), least = peer, np.nanmin(timed[name].figures["scores"])
+            ratio = other.warm / timed[name].warm
+            judged = f" ({SPEED_UP}×: {verdict(ratio >= SPEED_UP)})" if device == "cuda" and not is_small else ""
+            accuracy = f"least MSE {other.figures['mse']:.4f} to our {least:.4f}"
+            rows[name][-1] = f"{who}: {seconds(other.warm)}, or {ratio:.3g}× ours{judged}; {accuracy}"
+            print(f"{title}: {rows[name][-1]}")
+    return list(rows.values())
 
 
-def boosted_models(size: Size, device: str) -> tuple[str, Measurement, str, Measurement]:
-    case = {"settings": size.settings, "shape": size.tree_table, "device": device}
-    mine = measure("bench.gpu:boosted", {"side": "ours", **case}, repeats=3)
-    other = measure("bench.gpu:boosted", {"side": "peer", **case}, repeats=0)
-    count = trees.FOLDS * size.settings[0] * size.settings[1]
-    label = f"{count:,} boosted models at {size.tree_table.replace('x', ' × ')}"
-    return label, mine, f"xgboost ({other.figures['setup']})", other
+def _cards(device: str) -> str:
+    from jaxlasso.engine.devices import local_devices, resolve
 
-
-def study(widths: list[int], replicates: int, device: str) -> tuple[Callable, Callable]:
-    from jaxlasso import tuning_study
-
-    return lambda: tuning_study(widths, replicates, device=device), lambda _: _device_figures(device)
-
-
-def _cells(found: Measurement) -> list[str]:
-    return [*found.cells(), memory(peak) if (peak := found.figures["device_peak"]) else ""]
-
-
-def report(size: Size, device: str) -> str:
-    def judged(met: bool) -> str:
-        return verdict(met) if (size, device) == (FULL, "cuda") else "not judged"
-
-    rows, accuracy = [], []
-    for label, mine, peer, other in (lasso_paths(size, device), boosted_models(size, device)):
-        ratio, certified = other.warm / mine.warm, mine.figures.get("gap", 0) <= TARGET
-        outcome = [f"{ratio:.2f}×", f"{SPEED_UP}×: {judged(ratio >= SPEED_UP and certified)}"]
-        rows.append([label, *_cells(mine), peer, seconds(other.warm), *outcome])
-        errors = [f"{side.figures['mse']:.4f}" for side in (mine, other)]
-        gaps = [f"{side.figures['gap']:.1e}" if "gap" in side.figures else "" for side in (mine, other)]
-        accuracy.append([label, *errors, *gaps])
-    arguments = {"widths": size.widths, "replicates": size.replicates, "device": device}
-    mine = measure("bench.gpu:study", arguments, repeats=1)
-    target = f"first call under {STUDY_SECONDS} s: {judged(mine.first < STUDY_SECONDS)}"
-    label = f"tuning study, {len(size.widths) * size.replicates:,} replicates"
-    rows.append([label, *_cells(mine), "", "", "", target])
-    ours = ["first call", "warm", "host memory", "device memory"]
-    parts = [
-        f"{mine.figures['device']}; {machine('scikit-learn')}\n",
-        table(["job", *ours, f"fastest peer on {CORES} cores", "its time", "ratio", "target"], rows),
-        table(["job", "least CV MSE", "the peer's", "largest gap", "the peer's"], accuracy),
-    ]
-    return "\n".join(parts)
-
-
-def with_figures(page: str, figures: str) -> str:
-    """The page with the text between its two marks replaced."""
-    marked = r"(?s)(<!-- figures -->\n).*(<!-- end of figures -->)"
-    page, count = re.subn(marked, lambda match: match[1] + figures + match[2], page)
-    if count != 1:
-        raise ValueError(f"{PAGE} has lost the marks around its figures.")
-    return page
+    cards = local_devices(resolve(device))
+    return f"{len(cards)} × {cards[0].device_kind}"
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m bench.gpu", description=__doc__)
-    parser.add_argument("--device", choices=["cuda", "cpu"], default="cuda", help="jaxlasso's device")
-    parser.add_argument("--small", action="store_true", help="tiny jobs, to see that the benchmark works")
+    parser = argparse.ArgumentParser(prog="scripts/gpu", description=__doc__)
+    add = parser.add_argument
+    add("jobs", nargs="*", type=job_name, metavar="JOB", help=f"any of {', '.join(JOBS)}; by default all")
+    add("--device", choices=["cuda", "cpu"], default="cuda", help="cpu tries the script without a card")
+    add("--small", action="store_true", help="tiny jobs, to see that it all works")
+    add("--minutes", type=float, default=MINUTES, help="for all steps; one may take a quarter")
     options = parser.parse_args()
-    print(figures := report(SMALL if options.small else FULL, options.device))
-    page = with_figures(PAGE.read_text("utf-8"), figures)
-    if options.device == "cuda" and not options.small:
-        PAGE.write_text(page, "utf-8")
-        print(f"Wrote these tables to {PAGE}")
+    sys.stdout.reconfigure(line_buffering=True)
+    schedule = Schedule(60 * options.minutes)
+    if not (cards := schedule.run(f"Starting {options.device}", None, _cards, options.device)):
+        sys.exit(1)
+    print(hardware := f"{cards}; {machine('scikit-learn')}\n")
+    rows = run(options.jobs or list(JOBS), options.device, options.small, schedule)
+    header = ["job", "first call", "warm", "host memory", "device memory", f"on {CORES} cores", "fastest CPU peer"]
+    print(f"\n{table(header, rows)}")
+    if schedule.failed:
+        sys.exit(f"Failed: {', '.join(dict.fromkeys(schedule.failed))}")
+    if rows and options.device == "cuda" and not (options.small or options.jobs):
+        gpu_page.write("figures", f"{hardware}\n{table(header, rows)}")
+        print(f"Wrote this table to {gpu_page.PAGE}")
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 A job takes a size, a seed and a device, does its untimed set-up, and returns the call.
 """
 
+import argparse
 import tempfile
 from collections.abc import Callable
 from typing import NamedTuple
@@ -128,14 +129,27 @@ class Job(NamedTuple):
     prepare: Callable[[Size, int, str], Call]
     title: str  # of the full job
     target: float | None = None  # seconds on an H100
+    score: str = "mean_loss"  # the column of the result's frame on which devices are compared
+    needs: str | None = None  # a dependency that no other job uses
+    is_large: bool = True  # enough for "auto" to send it to a card
+
+    def device(self, size: Size) -> str:
+        """As a user would call it, so that a lone refit is done on the host; but a small job is sent to the card."""
+        return "auto" if self.is_large and size == FULL else "cuda"
 
 
 JOBS = {
     "paths": Job(paths, "1,000 lasso paths at 200 × 5000", 0.2),
     "trees": Job(trees, "1,000 models of 500 trees and depth 6 at 223 × 62", 1.3),
-    "study": Job(study, "the tuning study, 1,000 replicates", 1.0),
-    "sweep": Job(sweep, "nested lasso CV of 200 simulated tables at 200 × 5000", 2.5),
-    "grid": Job(grid, "the subgradient grid at 2,800 points"),
+    "study": Job(study, "the tuning study, 1,000 replicates", 1.0, score="emse"),
+    "sweep": Job(sweep, "nested lasso CV of 200 simulated tables at 200 × 5000", 2.5, score="mse", needs="locket"),
+    "grid": Job(grid, "the subgradient grid at 2,800 points", score="mse", needs="faraway", is_large=False),
     "logistic": Job(logistic, "1,000 logistic lasso paths at 200 × 5000"),
     "enet": Job(enet, "1,000 elastic-net paths at 200 × 5000"),
 }
+
+
+def job_name(text: str) -> str:
+    if text not in JOBS:
+        raise argparse.ArgumentTypeError(f"there is no job {text}; choose from {', '.join(JOBS)}")
+    return text

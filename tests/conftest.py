@@ -1,11 +1,15 @@
 import os
 from importlib.metadata import version
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+# A GPU machine's own Python may lack these, which only some features or tests use.
+_OPTIONAL = ("dask", "distributed", "faraway", "locket", "openpyxl", "platformdirs", "polars", "python_calamine")
+ABSENT = [name for name in _OPTIONAL if find_spec(name) is None]
 
 
 @pytest.fixture(scope="session")
@@ -38,8 +42,38 @@ def private_cache_folder(tmp_path_factory):
     os.environ["JAXLASSO_CACHE"] = str((own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / "cache")
 
 
+@pytest.fixture(autouse=True)
+def chosen_device(request, monkeypatch):
+    if request.config.getoption("--device") == "cuda" and request.path.name != "test_auto.py":
+        from jaxlasso.engine import devices
+
+        devices.resolve("cuda")  # or the tests would pass on the CPU
+        monkeypatch.setattr(devices, "_LEAST_FOR_A_CARD", devices.Work(0, 0))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return _skipped_if_a_package_is_absent((yield))
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtest_makereport():
+    return _skipped_if_a_package_is_absent((yield))
+
+
+def _skipped_if_a_package_is_absent(report):
+    """The error is looked for in the report's text, since it may have been raised in another process."""
+    if report.failed:
+        text = report.longreprtext + "".join(content for _, content in report.sections)
+        for name in ABSENT:
+            if f"No module named '{name}'" in text:
+                report.outcome, report.longrepr = "skipped", (report.fspath, 0, f"{name} is not installed")
+    return report
+
+
 def pytest_addoption(parser):
     parser.addoption("--optimised", action="store_true", help="compile kernels as a user's run does (slower)")
+    parser.addoption("--device", choices=["cpu", "cuda"], default="cpu", help="where even a tiny job on auto is solved")
 
 
 def pytest_configure(config):

@@ -6,8 +6,8 @@ from typing import NamedTuple
 from bench.estimate.hlo import Computation, Instruction, Module
 from bench.estimate.kernels import Cost, cost
 
-_NO_WORK = {"add-dependency", "after-all", "bitcast", "constant", "get-tuple-element", "opt-barrier", "parameter"}
-_NO_WORK |= {"tuple", "copy-done", "async-done"}
+_NO_WORK = {"bitcast", "constant", "get-tuple-element", "parameter", "tuple"}
+_NO_WORK |= {"add-dependency", "after-all", "opt-barrier"}
 
 
 class Line(NamedTuple):
@@ -48,7 +48,7 @@ def count(module: Module, launches: int, taken: Mapping[str, Sequence[int]]) -> 
                 for number, (name, times) in enumerate(branches):
                     yield from inside(each, f"branch {number} of", name, times, within)
                 yield Line(within, f"predicate {module.source(each)}", 0, Cost(0, 0), runs)
-            elif each.opcode in ("call", "async-start"):
+            elif each.opcode in ("call", "async"):
                 yield from walk(module.callee(each, "(?:to_apply|calls)"), runs, within)
             elif each.opcode not in _NO_WORK:
                 yield Line(within, _described(module, each), runs, cost(module, each))

@@ -84,3 +84,7 @@ def compile_for_card(
         kept.mkdir(parents=True, exist_ok=True)
         file.write_text(json.dumps(compiled))
     return compiled
+
+
+if __name__ == "__main__":  # a trial of the installation
+    compile_for_card(jax.jit(jax.numpy.sin), [jax.ShapeDtypeStruct((8,), "float32")], {})

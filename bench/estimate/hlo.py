@@ -94,6 +94,8 @@ def _computation(lines: list[str]) -> Computation:
         is_root, name, result, opcode, inside, attributes = match.groups()
         arrays = [_array(*found) for found in _ARRAY.findall(result)]
         operands = [known[operand] for operand in _NAMES.findall(inside)]
+        if opcode.endswith("-done"):  # an operation on another stream, which is counted where it starts
+            operands[0].opcode, operands[0].arrays, opcode = opcode.removesuffix("-done"), arrays, "bitcast"
         known[name] = Instruction(name, opcode, arrays, operands, inside, attributes)
         if is_root:
             root = known[name]

@@ -53,11 +53,11 @@ def _fused(module: Module, body: Computation) -> Cost:
     read: Counter[Instruction] = Counter()
     computed: Counter[Instruction] = Counter()
     traffic = flops = 0.0
-    in_place, passes = set(), 1
+    in_place, passes, only_updates = set(), 1, all(_overwrites(_behind_views(result)) for result in results)
     for result in results:
         read[result] = computed[result] = result.size
         update = _behind_views(result)
-        if update.opcode == "scatter" or (update.opcode == "dynamic-update-slice" and _overwrites(update)):
+        if update.opcode == "scatter" or only_updates:
             in_place.add(update)
         else:
             traffic += result.bytes
@@ -102,7 +102,7 @@ def _behind_views(value: Instruction) -> Instruction:
 
 def _overwrites(update: Instruction) -> bool:
     """XLA writes only the slice if the array comes straight from outside. Any copy of it is a kernel of its own."""
-    return _behind_views(update.operands[0]).opcode == "parameter"
+    return update.opcode == "dynamic-update-slice" and _behind_views(update.operands[0]).opcode == "parameter"
 
 
 def _sort_passes(sort: Instruction) -> int:

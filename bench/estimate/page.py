@@ -1,5 +1,8 @@
 """The estimates as Markdown."""
 
+from itertools import zip_longest
+
+from bench import gpu_page
 from bench.gpu_jobs import JOBS
 from bench.measure import seconds, table, verdict
 
@@ -26,3 +29,18 @@ def tables(found: dict[str, Figures], is_full: bool) -> str:
     counted += ["host core-seconds", "core-seconds to compile", "programs for a new seed"]
     first = table(["job", "estimate", "target", "kernels", "host reads", "transfers", "host work"], times)
     return f"{first}\n{table(['job', *counted], counts)}"
+
+
+def update(name: str, figures: Figures) -> None:
+    """Replace one job's rows in the docs."""
+    parts = []
+    written = gpu_page.read("estimate").split("\n\n")
+    for old, new in zip_longest(written, tables({name: figures}, is_full=True).split("\n\n"), fillvalue=""):
+        header, _, row = _cells(new)
+        rows = {cells[0].split("`")[1]: cells for cells in [*_cells(old)[2:], row]}
+        parts.append(table(header, [rows[job] for job in JOBS if job in rows]))
+    gpu_page.write("estimate", "\n".join(parts))
+
+
+def _cells(markdown: str) -> list[list[str]]:
+    return [[cell.strip() for cell in line.split("|")[1:-1]] for line in markdown.splitlines()]

@@ -89,7 +89,7 @@ class Program:
         self.donated = [number for number, is_donated in enumerate(params["donated_invars"]) if is_donated]
         self.jaxpr = trips.labelled(params["jaxpr"], self.sites)
         self.shapes = [jax.ShapeDtypeStruct(a.shape, a.dtype, weak_type=a.weak_type) for a in self.jaxpr.in_avals]
-        self.is_x64 = jax.config.jax_enable_x64
+        self.is_x64 = jax.config.jax_enable_x64 or any(shape.dtype.itemsize == 8 for shape in self.shapes)
         largest = max([*self.jaxpr.in_avals, *self.jaxpr.out_avals], key=lambda aval: aval.size)
         self.name = f"{params['name']} {list(largest.shape)} from {_caller()}"
         _record.new.append(self)
@@ -119,7 +119,7 @@ class Program:
         return compiled
 
     def __call__(self, *arguments: Any) -> list[jax.Array]:
-        with ours(), _one_at_a_time, jax.default_device(self.device):
+        with ours(), _one_at_a_time, jax.default_device(self.device), jax.enable_x64(self.is_x64):
             for argument in arguments:
                 _note_move(argument, self.device)
             arguments = [jax.device_put(argument, self.device) for argument in arguments]
