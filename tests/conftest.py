@@ -1,4 +1,5 @@
 import os
+import re
 from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
@@ -66,7 +67,7 @@ def _skipped_if_a_package_is_absent(report):
     if report.failed:
         text = report.longreprtext + "".join(content for _, content in report.sections)
         for name in ABSENT:
-            if f"No module named '{name}'" in text:
+            if re.search(rf"No module named \\?'{name}", text):
                 report.outcome, report.longrepr = "skipped", (report.fspath, 0, f"{name} is not installed")
     return report
 

@@ -25,7 +25,7 @@ File = Annotated[Path, typer.Argument(metavar="FILE", help="A CSV, TSV, Excel, P
 Json = Annotated[bool, _output(None, "Print one JSON object instead of tables.", "--json")]
 Overwrite = Annotated[bool, _output(None, "Let --out replace earlier output.", "--overwrite")]
 Seed = Annotated[int, option("Running", "N", "Seed of every random draw.", min=0, max=2**32 - 1)]
-Device = Annotated[Literal["auto", "cpu", "cuda"], option("Running", None, "Where to compute. auto takes a GPU only for a large job.")]
+Device = Annotated[Literal["auto", "cpu", "cuda"], option("Running", None, "Where to compute; auto goes by size.")]
 OutFolder = Annotated[Path | None, _output("DIR", "Write CSV tables, JSON and an HTML report to this folder.")]
 
 

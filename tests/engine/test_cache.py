@@ -60,6 +60,7 @@ def test_a_hook_that_jax_has_dropped_costs_only_time(fit, tmp_path, monkeypatch,
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the folder is Linux's")
 def test_the_users_folder_is_the_default_and_is_made_only_by_a_compile(fit, tmp_path, monkeypatch):
+    pytest.importorskip("platformdirs")
     monkeypatch.delenv("JAXLASSO_CACHE")
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "user"))
     monkeypatch.setenv("MEANWHILE", "assert not os.path.exists(os.environ['XDG_CACHE_HOME'])")
