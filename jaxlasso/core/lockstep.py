@@ -43,3 +43,11 @@ def unless_in_a_batch(is_going: Array) -> Array:
 @unless_in_a_batch.def_vmap
 def _always(size: int, is_mapped: list[bool], is_going: Array) -> tuple[Array, bool]:
     return jnp.bool_(True), False
+
+
+def once_if(is_due: Array, change: Callable[[State], State], state: State) -> State:
+    """`change(state)` if it is due, and otherwise `state`.
+
+    It is a loop of one trip or none. Unlike a `cond`, that copies nothing, and is skipped by a batch with no lane due.
+    """
+    return lax.while_loop(lambda now: now[0], lambda now: (jnp.bool_(False), change(now[1])), (is_due, state))[1]

@@ -1,7 +1,7 @@
 """Scores of predictions, written once for NumPy on the host and JAX inside a kernel. A loss lists those that suit it.
 
-Each takes the response `y` (rows,), the linear predictor `eta` (..., rows) and row weights. For many classes
-`eta` has a further last axis. A score that is undefined, such as R² of a constant response, is NaN.
+Each takes the linear predictor `eta` (..., rows), and a response `y` and row weights that broadcast to its shape. For
+many classes `eta` has a further last axis. A score that is undefined, such as R² of a constant response, is NaN.
 """
 
 from __future__ import annotations
@@ -24,7 +24,7 @@ _TIE = 1e-9  # in log-odds or probability; classes this close differ only by a s
 
 def row_mean(values: AnyArray, weight: AnyArray) -> AnyArray:
     xp = values.__array_namespace__()
-    return _ratio(xp.where(weight > 0, values, 0) @ weight, weight.sum())
+    return _ratio(xp.vecdot(xp.where(weight > 0, values, 0), weight), weight.sum(axis=-1))
 
 
 def _ratio(top: AnyArray, bottom: AnyArray) -> AnyArray:
@@ -45,8 +45,9 @@ def mae(y: AnyArray, eta: AnyArray, weight: AnyArray) -> AnyArray:
 
 
 def r2(y: AnyArray, eta: AnyArray, weight: AnyArray) -> AnyArray:
-    shifted = y - y[weight.argmax()]  # so that a constant response has a variance of exactly 0
-    return 1 - _ratio(mse(y, eta, weight), mse(shifted, row_mean(shifted, weight), weight))
+    one_value = y.__array_namespace__().take_along_axis(y, weight.argmax(axis=-1)[..., None], axis=-1)
+    shifted = y - one_value  # so that a constant response has a variance of exactly 0
+    return 1 - _ratio(mse(y, eta, weight), mse(shifted, row_mean(shifted, weight)[..., None], weight))
 
 
 def log_softmax(eta: AnyArray) -> AnyArray:
@@ -56,7 +57,7 @@ def log_softmax(eta: AnyArray) -> AnyArray:
 
 
 def _one_hot(y: AnyArray, eta: AnyArray) -> AnyArray:
-    return y[:, None] == eta.__array_namespace__().arange(eta.shape[-1])
+    return y[..., None] == eta.__array_namespace__().arange(eta.shape[-1])
 
 
 def class_deviance(y: AnyArray, eta: AnyArray, weight: AnyArray) -> AnyArray:
@@ -89,7 +90,7 @@ def accuracy(y: AnyArray, eta: AnyArray, weight: AnyArray) -> AnyArray:
 
 def balanced_accuracy(y: AnyArray, eta: AnyArray, weight: AnyArray) -> AnyArray:
     member = 1.0 * _one_hot(y, eta)
-    class_weight = member @ (weight @ member)
+    class_weight = (member @ (weight[..., None, :] @ member).mT)[..., 0]
     return accuracy(y, eta, weight / eta.__array_namespace__().where(class_weight > 0, class_weight, 1))
 
 
@@ -105,8 +106,9 @@ def auc(y: AnyArray, eta: AnyArray, weight: AnyArray) -> AnyArray:
     pairs = 0
     for tie_break in (y, 1 - y):  # tied negatives come first once, and last once
         order = xp.lexsort((xp.broadcast_to(tie_break, eta.shape), eta), axis=-1)
-        pairs = pairs + (positive[order] * xp.cumsum(negative[order], axis=-1)).sum(axis=-1)
-    return _ratio(pairs / 2, positive.sum() * negative.sum())
+        above, below = (xp.take_along_axis(xp.broadcast_to(w, eta.shape), order, axis=-1) for w in (positive, negative))
+        pairs = pairs + (above * xp.cumsum(below, axis=-1)).sum(axis=-1)
+    return _ratio(pairs / 2, positive.sum(axis=-1) * negative.sum(axis=-1))
 
 
 def class_auc(y: AnyArray, eta: AnyArray, weight: AnyArray) -> AnyArray:

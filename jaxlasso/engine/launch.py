@@ -71,6 +71,14 @@ class Launcher(NamedTuple):
     def run(self, shared: PyTree, lanes: PyTree, finish: Callable[[PyTree, slice], PyTree] | None = None) -> PyTree:
         return _run(self, shared, lanes, finish)
 
+    def run_in_place(self, shared: PyTree, lanes: PyTree) -> PyTree:
+        """All lanes in one launch, whose outputs stay on the device. The caller sees to it that they fit."""
+        count = len(jax.tree.leaves(lanes)[0])
+        if (program := self.program(count)).devices > 1:  # the lanes are dealt out by way of the host
+            return self.run(shared, jax.device_get(lanes))
+        with numerics(self.platform):
+            return program.compile(shared, lanes)(shared, lanes, np.int32(count))
+
     def prepare(self, shared: PyTree, lane: PyTree) -> None:
         """Start to compile for lanes like this one, if the program does not depend on how many there will be."""
         program = self.program(1)

@@ -24,6 +24,9 @@ from jaxlasso.engine.threads import in_parallel, one_blas_thread, thread_count
 
 R = TypeVar("R")
 _HOST_BATCH_BYTES = 2**24  # a batch's arrays then stay in the shared cache, and glibc reuses their memory
+# On a device. Up to 256 lanes a kernel's time is mostly its launch; past 2,048 a larger batch saves nothing.
+_LANE_COUNTS = (64, 256, 512, 1024, 1536, 2048)
+MOST_LANES = _LANE_COUNTS[-1]
 _WORTH_THREADS = 2**23  # bytes in all lanes; less work is mostly Python, which threads do not share
 
 
@@ -35,25 +38,41 @@ def is_compiled(platform: str) -> bool:
 class Steps:
     platform: str
 
+    @property
+    def are_compiled(self) -> bool:
+        """If so, each shape costs a compile, and no shape may depend on what the data does."""
+        return is_compiled(self.platform)
+
     def __call__(self, function: Callable[..., R]) -> Callable[..., R]:
         """`function`, whose positional arguments are arrays and whose keywords are hashable settings."""
-        return (
-            partial(_on_device, self.platform, function) if is_compiled(self.platform) else partial(_on_host, function)
-        )
+        return partial(_on_device, self.platform, function) if self.are_compiled else partial(_on_host, function)
 
     def place(self, tree: R) -> R:
         """These arrays, where the steps run."""
-        if not is_compiled(self.platform):
+        if not self.are_compiled:
             return tree
         with numerics(self.platform):
             placed: R = jax.device_put(tree)
             return placed
 
+    def fetch(self, tree: R) -> R:
+        """These arrays, on the host."""
+        fetched: R = jax.device_get(tree) if self.are_compiled else tree
+        return fetched
+
     def take(self, tree: R, lanes: np.ndarray | slice) -> R:
         """These lanes of every array."""
-        with numerics(self.platform) if is_compiled(self.platform) else nullcontext():
-            taken: R = jax.tree.map(lambda leaf: leaf[lanes], tree)
-            return taken
+        if not self.are_compiled:
+            return take_lanes(tree, lanes)
+        count = len(jax.tree.leaves(tree)[0])
+        index = np.arange(count)[lanes]
+        return tree if np.array_equal(index, np.arange(count)) else self(take_lanes)(tree, index)
+
+    def lane_count(self, count: int) -> int:
+        """How many lanes a batch of `count` is padded to."""
+        if not self.are_compiled:
+            return count
+        return next((size for size in _LANE_COUNTS if size >= count), count)
 
     def in_batches(self, work: Callable[[slice], None], count: int, lane_bytes: int) -> None:
         """Do `work` on all lanes: on a device as many at once as fit, and on the host a few at a time on each core.
@@ -62,7 +81,7 @@ class Steps:
         """
         room = memory.lanes_that_fit(count, lane_bytes, platform=self.platform)
         threads, most = 1, room
-        if not is_compiled(self.platform) and len(local_devices(self.platform)) == 1:
+        if not self.are_compiled and len(local_devices(self.platform)) == 1:
             threads = min(thread_count(), room) if count * lane_bytes > _WORTH_THREADS else 1
             most = max(min(room // threads, _HOST_BATCH_BYTES // lane_bytes), 1)
         parts = min(-(-count // (min(most, current().batch_size or count) * threads)) * threads, count)
@@ -81,6 +100,12 @@ class Steps:
         with one_blas_thread() if lane_bytes < WORTH_BLAS_THREADS else nullcontext():
             batches = [slice(k * count // parts, (k + 1) * count // parts) for k in range(parts)]
             list(in_parallel(attempt, batches, threads))
+
+
+def take_lanes(tree: R, lanes: np.ndarray | slice) -> R:
+    """These lanes of every array, whatever runs it."""
+    taken: R = jax.tree.map(lambda leaf: leaf[lanes], tree)
+    return taken
 
 
 def _on_host(function: Callable[..., R], *arrays: object, **static: Hashable) -> R:

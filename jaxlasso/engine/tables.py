@@ -55,11 +55,15 @@ def shared_table(data: Data, intercept: bool) -> Table:
 
 
 def checking_matrix(data: Data, intercept: bool) -> Dense:
-    """The shared matrix with its coarse copy, unless that would have gaps or be near the limits of float32."""
+    """The shared matrix with its coarse copy, unless that would have gaps or be near the limits of float32.
+
+    A device has none: whether float64 must decide depends on the data, and so would the programs that it compiles.
+    """
     if (key := ("coarse", bool(intercept))) not in data.cache:
         matrix, columns = shared_matrix(data, intercept), shared_table(data, intercept).columns
-        if not data.has_missing and max(columns.max(), -columns.min()) < _LARGEST_COARSE:
-            matrix = matrix._replace(coarse=Steps(data.device).place(columns.astype(np.float32)))
+        is_of_use = not (data.has_missing or Steps(data.device).are_compiled)
+        if is_of_use and max(columns.max(), -columns.min()) < _LARGEST_COARSE:
+            matrix = matrix._replace(coarse=columns.astype(np.float32))
         data.cache[key] = matrix
     placed: Dense = data.cache[key]
     return placed
@@ -68,11 +72,11 @@ def checking_matrix(data: Data, intercept: bool) -> Dense:
 def shared_matrix(data: Data, intercept: bool) -> Dense:
     """The shared table, where the steps of a path run."""
     if (key := ("matrix", bool(intercept))) not in data.cache:
-        matrix = Dense(shared_table(data, intercept).columns, None)
+        matrix = Dense(*shared_table(data, intercept), absent=None)
         if data.has_missing:
             memory.require(2 * matrix.columns.nbytes, "Marking the missing values")
             is_missing = np.isnan(matrix.columns)
-            matrix = Dense(np.where(is_missing, 0, matrix.columns), 1.0 * is_missing)
+            matrix = matrix._replace(columns=np.where(is_missing, 0, matrix.columns), absent=1.0 * is_missing)
         data.cache[key] = Steps(data.device).place(matrix)
     placed: Dense = data.cache[key]
     return placed
@@ -82,10 +86,11 @@ def shared_matrix(data: Data, intercept: bool) -> Dense:
 def shared_blocks(data: Data, lanes: Lanes, intercept: bool) -> SharedBlocks | None:
     """The row blocks that the lanes' training sets are unions of.
 
-    None where sharing would not pay. A fold imputes its own means, so with missing values no two share a block.
+    None where sharing would not pay, as on a device. A fold imputes its own means, so with missing values no two
+    share a block.
     """
-    train, p, steps = lanes.train, data.X.shape[1], Steps(data.device)
-    if data.has_missing or len(train) == 1 or len(data.X) * p**2 < _WORTH_SHARING:
+    train, p = lanes.train, data.X.shape[1]
+    if Steps(data.device).are_compiled or data.has_missing or len(train) == 1 or len(data.X) * p**2 < _WORTH_SHARING:
         return None
     weight, present = train.max(axis=0), train > 0
     if not (train == present * weight).all():
@@ -96,7 +101,7 @@ def shared_blocks(data: Data, lanes: Lanes, intercept: bool) -> SharedBlocks | N
     masks, members = blocks.partition(present[distinct])
     if (
         masks.sum() > (1 - _LEAST_SAVING) * present.sum()
-        or 16 * len(masks) * p * (p + len(data.y)) > memory.budget(data.device) // 2
+        or 16 * len(masks) * p * (p + len(data.y)) > memory.budget() // 2
     ):
         return None
     columns, responses = (
@@ -105,7 +110,7 @@ def shared_blocks(data: Data, lanes: Lanes, intercept: bool) -> SharedBlocks | N
     )
 
     def moments(mask: np.ndarray) -> blocks.Blocks:
-        return steps(blocks.moments)(columns, responses, np.flatnonzero(mask), weight[mask])
+        return blocks.moments(columns, responses, np.flatnonzero(mask), weight[mask])
 
     stacked = blocks.Blocks(*map(np.stack, zip(*in_parallel(moments, list(masks)), strict=True)))
     test = np.zeros_like(train) if lanes.test is None else lanes.test
@@ -113,7 +118,7 @@ def shared_blocks(data: Data, lanes: Lanes, intercept: bool) -> SharedBlocks | N
     tested = [number.get(row.tobytes(), -2) for row in np.packbits(test > 0, axis=1)]
     own = members[np.searchsorted(distinct, [first[key] for key in keys])]
     are_blocks = min(tested) > -2 and bool((test == (test > 0) * weight).all())
-    return SharedBlocks(steps.place(stacked), blocks.Folds(own, np.array(tested), lanes.response), are_blocks)
+    return SharedBlocks(stacked, blocks.Folds(own, np.array(tested), lanes.response), are_blocks)
 
 
 def extremes(X: np.ndarray, axis: int, missing: bool) -> list[np.ndarray]:

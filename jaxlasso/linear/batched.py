@@ -32,7 +32,10 @@ def largest(scores: AnyArray, count: int) -> AnyArray:
     xp, size = scores.__array_namespace__(), scores.shape[1]
     if count == size:
         return xp.broadcast_to(xp.arange(size), scores.shape)
-    return xp.sort(xp.argpartition(-scores, count - 1, axis=1)[:, :count], axis=1)
+    scores = scores.astype(np.float32)
+    if isinstance(scores, np.ndarray):
+        return np.sort(np.argpartition(-scores, count - 1, axis=1)[:, :count], axis=1)
+    return xp.sort(jax.lax.top_k(scores, count)[1], axis=1)
 
 
 def gram(x: AnyArray) -> AnyArray:

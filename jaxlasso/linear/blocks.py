@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxlasso.core.arrays import AnyArray
 from jaxlasso.linear.design import Scaling
 
 _MOST_BLOCKS = 12  # in one family of row sets
@@ -19,29 +18,26 @@ _MOST_BLOCKS = 12  # in one family of row sets
 class Folds(NamedTuple):
     """Lanes as unions of blocks."""
 
-    train: AnyArray  # (lanes, blocks), padded with -1
-    test: AnyArray  # each lane's one block, or -1 for none
-    response: AnyArray
+    train: np.ndarray  # (lanes, blocks), padded with -1
+    test: np.ndarray  # each lane's one block, or -1 for none
+    response: np.ndarray
 
 
 class Blocks(NamedTuple):
     """For each block, its weight, the weighted means of the columns x and responses y, and mean products about them."""
 
-    weight: AnyArray
-    x_mean: AnyArray
-    y_mean: AnyArray
-    xx: AnyArray
-    yx: AnyArray
-    yy: AnyArray
+    weight: np.ndarray
+    x_mean: np.ndarray
+    y_mean: np.ndarray
+    xx: np.ndarray
+    yx: np.ndarray
+    yy: np.ndarray
 
-    def products_of(self, folds: Folds, own: Scaling, level: AnyArray) -> tuple[AnyArray, AnyArray]:
+    def products_of(self, folds: Folds, own: Scaling, level: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each lane's mean products of its standardised columns: with each other, and with y less its `level`."""
         weight = self.weight[folds.train] * (folds.train >= 0)
         share = weight / weight.sum(axis=1, keepdims=True)
-        block, response = (
-            folds.train.__array_namespace__().maximum(folds.train, folds.train[:, :1]),
-            folds.response[:, None],
-        )
+        block, response = np.maximum(folds.train, folds.train[:, :1]), folds.response[:, None]
         x_apart, y_apart = self.x_mean[block] - own.center[:, None], self.y_mean[block, response] - level[:, None]
         yx = (share[:, None] @ (self.yx[block, response] + y_apart[:, :, None] * x_apart))[:, 0]
         within = share[:, None] @ self.xx[block].reshape(*block.shape, -1)
@@ -51,24 +47,24 @@ class Blocks(NamedTuple):
         gram *= own.inverse_scale[:, None]
         return gram, yx * own.inverse_scale
 
-    def mean_square_error(self, folds: Folds, slopes: AnyArray, center: AnyArray, level: AnyArray) -> AnyArray:
+    def mean_square_error(self, folds: Folds, slopes: np.ndarray, center: np.ndarray, level: np.ndarray) -> np.ndarray:
         """Of each lane's fits on its test block, from the block's moments alone. NaN for a lane that has none."""
         block, response = folds.test, folds.response
         shift = (slopes @ (self.x_mean[block] - center)[:, :, None])[:, :, 0]
         bias = (self.y_mean[block, response] - level)[:, None] - shift
         explained = (slopes * (2 * self.yx[block, response][:, None] - slopes @ self.xx[block])).sum(axis=-1)
         error = bias**2 + (self.yy[block, response][:, None] - explained).clip(0)
-        return error.__array_namespace__().where(block[:, None] < 0, np.nan, error)
+        return np.where(block[:, None] < 0, np.nan, error)
 
 
-def moments(columns: AnyArray, responses: AnyArray, position: AnyArray, weight: AnyArray) -> Blocks:
+def moments(columns: np.ndarray, responses: np.ndarray, position: np.ndarray, weight: np.ndarray) -> Blocks:
     """Of the one block with these rows."""
     share = weight / weight.sum()
     (x, x_mean), (y, y_mean) = (_deviations(part.take(position, axis=1), share) for part in (columns, responses))
     return Blocks(weight.sum(), x_mean, y_mean, x @ x.T, y @ x.T, (y * y).sum(axis=1))
 
 
-def _deviations(x: AnyArray, share: AnyArray) -> tuple[AnyArray, AnyArray]:
+def _deviations(x: np.ndarray, share: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """From the mean, times the root of each row's share. They go by way of one row, so that a constant's are 0."""
     origin = x[:, 0].copy()
     x -= origin[:, None]

@@ -65,9 +65,9 @@ def penalty_gap(gradient: Array, coef: Array, total: Array, l1: Array, l2: Array
     scaled = shrink[..., None] * slope
     # Zero for a coefficient held at a bound, whose slack the dual's conjugate term takes up.
     slack = jnp.maximum(l1 * size - scaled * coef, 0)
-    charge = jnp.where(penalised, 0, jnp.maximum(push - l1, 0) * (size + scale))
+    owed = jnp.where(penalised, slack, slack + jnp.maximum(push - l1, 0) * (size + scale))
     lost = (1 - shrink) ** 2 / 2
-    return (slack + charge + lost[..., None] * l2 * coef**2).sum(axis=-1), shrink
+    return owed.sum(axis=-1) + lost * jnp.vecdot(l2 * coef, coef), shrink
 
 
 def certify(

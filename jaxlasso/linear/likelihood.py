@@ -13,6 +13,7 @@ from jaxtyping import Array, Float
 
 from jaxlasso.core.losses.base import Derivatives, Loss
 from jaxlasso.linear.certificate import penalty_gap
+from jaxlasso.linear.indexing import inner
 from jaxlasso.linear.quadratic import DataForm, Path, Terms
 
 _BLEND = 1e-6  # of the residual into the curvature, so that a badly fitted row keeps a weight to divide by
@@ -70,7 +71,7 @@ class Likelihood:
         residual = local.residual * self.weight
         if self.many:
             return (jnp.inner(residual, self.z) * self.member).sum(axis=-2)
-        return jnp.inner(residual[..., 0, :], self.z)
+        return inner(residual[..., 0, :], self.z)
 
     def along(self, local: Local, effect: Array) -> tuple[Array, Array]:
         """The loss's curvature along an effect, and its reach r: the move changes that by eʳ at most."""

@@ -5,9 +5,10 @@ Each method serves a batch of lanes, in NumPy or JAX. Rows that a lane lacks hav
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+import jax
 import numpy as np
 
 from jaxlasso.core.arrays import AnyArray
@@ -22,6 +23,7 @@ class Dense(NamedTuple):
     """The columns of a `design.Table`, with 0 for a missing value. Either axis may be padded."""
 
     columns: AnyArray  # (features, rows)
+    pivot: AnyArray  # (features,)
     absent: AnyArray | None  # 1 where a value is missing
     coarse: AnyArray | None = None  # the columns in float32, whose products take half the time
 
@@ -58,6 +60,35 @@ class Dense(NamedTuple):
         z -= own.center[:, :, None]
         z *= own.inverse_scale[:, :, None]
         return z
+
+    def pivots(self, column: AnyArray) -> AnyArray:
+        return self.pivot[column]
+
+
+class Stack(NamedTuple):
+    """Tables of one shape, on a device. Each has the same number of lanes, and its lanes lie together."""
+
+    tables: Dense  # each array has a first axis of tables
+
+    def tiles(self, features: int, depth: int) -> Iterator[slice]:
+        return self.tables.tiles(features, depth)
+
+    def products(self, tile: slice, residual: AnyArray, mean: AnyArray) -> AnyArray:
+        return self._by_table(lambda table, *own: table.products(tile, *own), residual, mean)
+
+    def standardised(self, column: AnyArray, position: AnyArray, own: Scaling) -> AnyArray:
+        return self._by_table(Dense.standardised, column, position, own)
+
+    def pivots(self, column: AnyArray) -> AnyArray:
+        return self._by_table(Dense.pivots, column)
+
+    def _by_table(self, method: Callable[..., AnyArray], *lanes: AnyArray | Scaling) -> AnyArray:
+        split = jax.tree.map(lambda leaf: leaf.reshape(len(self.tables.columns), -1, *leaf.shape[1:]), lanes)
+        found = jax.vmap(method)(self.tables, *split)
+        return found.reshape(-1, *found.shape[2:])
+
+
+Matrix = Dense | Stack
 
 
 def _entries(table: AnyArray, column: AnyArray, position: AnyArray) -> AnyArray:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxlasso.linear.indexing import gram_of, inner
+from jaxlasso.linear.indexing import gram_of, inner, rows
 
 
 class DataForm(NamedTuple):
@@ -27,9 +27,9 @@ class DataForm(NamedTuple):
     def gradient(self, residual: Float[Array, "... samples"]) -> Float[Array, "... features"]:
         return inner(residual, self.rows)
 
-    def products(self, some: Array, basis: Array, position: Int[Array, " slots"]) -> Float[Array, "... slots"]:
-        """The Gram entries between `some` rows and the rows at `position`, of which `basis` is a copy."""
-        return inner(some, basis)
+    def products(self, some: Array, position: Int[Array, " slots"]) -> Float[Array, "... slots"]:
+        """The Gram entries between `some` rows and the rows at `position`."""
+        return inner(some, rows(self.rows, position))
 
     def rss(self, coef: Array, residual: Array) -> Array:
         return (residual**2).sum(axis=-1)
@@ -48,7 +48,7 @@ class GramForm(NamedTuple):
     def gradient(self, residual: Float[Array, "... features"]) -> Float[Array, "... features"]:
         return residual
 
-    def products(self, some: Array, basis: Array, position: Int[Array, " slots"]) -> Float[Array, "... slots"]:
+    def products(self, some: Array, position: Int[Array, " slots"]) -> Float[Array, "... slots"]:
         return jnp.take(some, position, axis=-1, mode="clip")
 
     def rss(self, coef: Array, residual: Array) -> Array:

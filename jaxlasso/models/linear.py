@@ -9,7 +9,7 @@ import numpy as np
 from jaxlasso.core.data import Data, Lanes, Rows
 from jaxlasso.core.metrics import Metric
 from jaxlasso.engine.padding import bucket, compact, pad
-from jaxlasso.engine.paths.solving import Options
+from jaxlasso.engine.paths.job import Options
 from jaxlasso.linear.design import Frame
 from jaxlasso.models import ranges
 from jaxlasso.models.base import Estimator

@@ -126,7 +126,7 @@ class Loss:
         """By name. The first is the one that tunes by default."""
 
         def deviance(response: Values, eta: Values, weight: Values) -> Values:
-            half: Values = metrics.row_mean(self.value(response[None], eta[..., None, :]), weight)
+            half: Values = metrics.row_mean(self.value(response[..., None, :], eta[..., None, :]), weight)
             return 2 * half
 
         errors = {"mse": metrics.mse, "rmse": metrics.rmse, "mae": metrics.mae}

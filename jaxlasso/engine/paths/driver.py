@@ -11,26 +11,48 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jaxlasso.core.arrays import AnyArray
 from jaxlasso.engine.paths.checking import Check
 from jaxlasso.engine.paths.fitting import fit
 from jaxlasso.engine.paths.job import Job
 from jaxlasso.engine.paths.plan import Attempt
 from jaxlasso.engine.paths.recording import record
 from jaxlasso.engine.paths.route import Route
-from jaxlasso.linear.batched import pick
+from jaxlasso.engine.steps import Steps, take_lanes
+from jaxlasso.linear.matrix import Stack
+from jaxlasso.linear.quadratic import Limits
 from jaxlasso.linear.rounds import state, working_set
 
 _MOST_FAILURES = 4  # rounds in a row that accept nothing, before a lane tries a larger working set
 
 
-class _Going(NamedTuple):
-    """Lanes that are on their way. The first three fields are where the steps run, and the rest on the host."""
+class Batch(NamedTuple):
+    """Lanes that are ready to set out. The first two fields are where the steps run, and the rest on the host."""
+
+    lane: state.Lane
+    gradient: AnyArray  # at the null model
+    share: np.ndarray  # of the weight, in each row
+    number: np.ndarray  # in the job
+    route: Route  # which is empty for a lane that is only padding
+
+    def take(self, steps: Steps, lanes: slice) -> Batch:
+        return Batch(*steps.take(self[:2], lanes), *take_lanes(self[2:], lanes))
+
+
+class _Standing(NamedTuple):
+    """Where the steps run."""
 
     lane: state.Lane
     watch: state.Lookout | None  # None if every program of the plan has a seat for every coordinate
     place: state.Place
-    number: np.ndarray  # in the job
+
+
+class _Going(NamedTuple):
+    """What the host knows of lanes that are on their way."""
+
+    number: np.ndarray
     route: Route
+    rows: np.ndarray  # how many it trains on
     stop: np.ndarray  # the first of the route that is not yet accepted
     support: np.ndarray
     ahead: np.ndarray  # the support that it is heading for
@@ -41,50 +63,68 @@ class _Going(NamedTuple):
     def is_unfinished(self) -> np.ndarray:
         return np.asarray(self.stop < self.route.length)
 
+    def suits(self, attempt: Attempt) -> np.ndarray:
+        has_room = (self.support <= attempt.room) & (self.ahead <= attempt.room_ahead)
+        is_defeated = (self.failures >= _MOST_FAILURES) | (self.gave_up & attempt.may_give_up)
+        return np.asarray(self.is_unfinished & has_room & ~is_defeated)
 
-def drive(
-    job: Job, numbers: np.ndarray, lane: state.Lane, share: np.ndarray, gradient: np.ndarray, route: Route
-) -> None:
-    """Solve these lanes onto the job's sheet. `share` is their row weights, and `gradient` is at the null model."""
-    lane, first, none = job.steps.place(lane), job.attempts[0], np.zeros(len(numbers), int)
-    place, top = job.steps(state.at_the_top)(job.shared, lane, gradient, loss=job.loss)
-    has_choice = min(attempt.seats for attempt in job.attempts) < state.intercept_seats(job.loss) + gradient[0].size
-    watch = job.steps(state.lookout)(lane, share) if has_choice else None
-    if not first.is_whole:
+
+_Party = tuple[_Standing, _Going]
+
+
+def drive(job: Job, batch: Batch) -> None:
+    """Solve these lanes onto the job's sheet."""
+    lane, route, none = job.steps.place(batch.lane), batch.route, np.zeros(len(batch.number), int)
+    coordinates = state.intercept_seats(job.loss) + job.loss.predictors * lane.features
+    has_choice = min(attempt.seats for attempt in job.attempts) < coordinates
+    place, top, watch = job.steps(state.at_the_top)(
+        job.shared, lane, batch.share, batch.gradient, loss=job.loss, has_choice=has_choice
+    )
+    if not job.attempts[0].is_whole:
         route = route.with_waypoints(np.asarray(top))
-    waiting = [
-        _Going(lane, watch, place, numbers, route, stop=none, support=none, ahead=none, failures=none, gave_up=none > 0)
-    ]
+    rows = np.count_nonzero(batch.share, axis=1)
+    going = _Going(batch.number, route, rows, stop=none, support=none, ahead=none, failures=none, gave_up=none > 0)
+    waiting = [(_Standing(lane, watch, place), going)]
     for attempt in job.attempts:
-        waiting = [left for going in waiting for left in _advance(job, attempt, going)]
+        waiting = [left for party in waiting for left in _advance(job, attempt, *party)]
     assert not waiting, "The last attempt of a plan must finish every lane."
 
 
-def _advance(job: Job, attempt: Attempt, going: _Going) -> list[_Going]:
-    """Run rounds for as long as the program suits these lanes. Returns those that need another."""
+def _advance(job: Job, attempt: Attempt, standing: _Standing, going: _Going) -> list[_Party]:
+    """Run rounds for as long as the program suits any of these lanes. Returns those that need another.
+
+    On the host a lane leaves as soon as it can. On a device it idles, so that the programs keep their shapes.
+    """
     left, going = [], going._replace(failures=0 * going.failures)
-    while True:
-        suits = (
-            (going.support <= attempt.room) & (going.ahead <= attempt.room_ahead) & (going.failures < _MOST_FAILURES)
-        )
-        suits &= ~(going.gave_up & attempt.may_give_up)
-        if (leaves := going.is_unfinished & ~suits).any():
-            left.append(_only(job, going, leaves))
-        if not (stays := going.is_unfinished & suits).any():
-            return left
-        going = _round(job, attempt, _only(job, going, stays))
+    while (stays := going.suits(attempt)).any():
+        if not (stays.all() or job.steps.are_compiled):
+            left += _only(job, standing, going, going.is_unfinished & ~stays)
+            [(standing, going)] = _only(job, standing, going, stays)
+        standing, going = _round(job, attempt, standing, going)
+    return left + _only(job, standing, going, going.is_unfinished)
 
 
-def _only(job: Job, going: _Going, wanted: np.ndarray) -> _Going:
-    return going if wanted.all() else job.steps.take(going, np.flatnonzero(wanted))
+def _only(job: Job, standing: _Standing, going: _Going, wanted: np.ndarray) -> list[_Party]:
+    """The wanted lanes, if there are any. Others may stay as padding, and in a stack of tables all do."""
+    if not wanted.any():
+        return []
+    count = job.steps.lane_count(int(wanted.sum()))
+    if count >= len(wanted) or isinstance(job.shared.matrix, Stack):
+        return [(standing, going)]
+    index = np.argsort(~wanted, kind="stable")[:count]
+    return [(job.steps.take(standing, index), take_lanes(going, index))]
 
 
-def _round(job: Job, attempt: Attempt, going: _Going) -> _Going:
-    lane, watch, place, size = going.lane, going.watch, going.place, attempt.seats
+def _round(job: Job, attempt: Attempt, standing: _Standing, going: _Going) -> _Party:
+    (lane, watch, place), takes_part = standing, going.suits(attempt)
     path, point = going.route.stretch(going.stop, attempt.points)
-    seats = job.steps(working_set.screen)(job.shared, lane, watch, place, loss=job.loss, size=size)
-    problem, z = job.steps(working_set.pose)(job.shared, lane, seats, loss=job.loss, size=size, rows=attempt.rows)
-    fits = fit(job, attempt, lane, seats, problem, path, job.is_kept[going.number, None] & (point >= 0))
+    path, is_exact = path._replace(count=path.count * takes_part), job.is_kept[going.number, None] & (point >= 0)
+    each = np.ones(len(point), np.int32)
+    limits = Limits(tol=job.tol * each, max_iter=job.max_iter * each, exact=is_exact, samples=1.0 * going.rows)
+    seats, task, z = job.steps(working_set.first_task)(
+        job.shared, lane, watch, place, path, limits, loss=job.loss, size=attempt.seats, rows=attempt.rows
+    )
+    fits = fit(job, attempt, seats, task, is_exact)
     reached = accepted = np.asarray(fits[-1].reached)
     check = None
     if not attempt.is_whole:
@@ -96,17 +136,14 @@ def _round(job: Job, attempt: Attempt, going: _Going) -> _Going:
     is_stuck = (reached < path.count) & (accepted == reached)  # its solver can go no further here
     going = going._replace(
         stop=going.stop + accepted,
-        failures=np.where(is_stuck, _MOST_FAILURES, np.where(accepted > 0, 0, going.failures + 1)),
+        failures=np.where(is_stuck, _MOST_FAILURES, np.where(accepted > 0, 0, going.failures + takes_part)),
         gave_up=going.gave_up | (is_stuck & attempt.may_give_up),
     )
     if not going.is_unfinished.any():
-        return going
-    priority = place.priority
-    if check is not None and watch is not None:
-        priority = check.priorities(job, lane, watch, path, reached, priority)
-    # The first point to be solved again is a better start than the last one that was accepted.
-    nearest = pick(fits[0].coef, np.minimum(accepted, reached - 1).clip(0))
-    start = np.where(reached[:, None] > 0, nearest, np.asarray(seats.start))
-    place = job.steps(working_set.moved)(place, seats, start, priority)
-    support, last = (np.count_nonzero(coef, axis=1) for coef in (start, pick(fits[0].coef, (reached - 1).clip(0))))
-    return going._replace(place=place, support=support, ahead=np.maximum(last, 2 * support - going.support))
+        return standing, going
+    forecasts = [] if check is None or watch is None else check.forecasts(job, lane, watch, path, reached)
+    place, sizes = job.steps(working_set.moved)(place, seats, fits[0].coef, accepted, reached, forecasts)
+    support, last = np.asarray(sizes).T
+    ahead = np.where(reached > 0, np.maximum(last, 2 * support - going.support), going.ahead)
+    going = going._replace(support=np.where(reached > 0, support, going.support), ahead=ahead)
+    return standing._replace(place=place), going

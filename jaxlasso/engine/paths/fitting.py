@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import jax
 import numpy as np
 
 from jaxlasso.engine import launch
@@ -12,8 +11,7 @@ from jaxlasso.engine.paths.route import before_first
 from jaxlasso.linear.likelihood import Observations
 from jaxlasso.linear.program import Outcome, Task, solve_stretch
 from jaxlasso.linear.quadratic import DataForm, GramForm, Limits, Path, Quadratic, Terms
-from jaxlasso.linear.rounds.state import Lane
-from jaxlasso.linear.rounds.working_set import Seats, with_padding
+from jaxlasso.linear.rounds.working_set import Seats, next_task
 
 _EXACT_SHARE = 1e-4  # of the tolerance, for a fit that is handed to the user
 # Splitting spends its time in long elementwise loops, so a slower compile pays, but for small working sets.
@@ -21,37 +19,19 @@ _SOON_SOLVED = 512
 _LAUNCH_BYTES = 2**22  # lanes are launched together up to this size; past it the copies cost more than the calls
 
 
-def fit(
-    job: Job,
-    attempt: Attempt,
-    lane: Lane,
-    seats: Seats,
-    problem: Quadratic | Observations,
-    path: Path,
-    is_exact: np.ndarray,
-) -> list[Outcome]:
-    """Each fit goes only as far as the one before."""
-    refit, count, curvature = job.penalty.refit, len(is_exact), np.asarray(lane.null.curvature)[:, None]
-    path = path._replace(l1=path.l1 / curvature, l2=path.l2 / curvature)
-    limits = Limits(
-        tol=np.full(count, job.tol),
-        max_iter=np.full(count, job.max_iter, np.int32),
-        exact=is_exact,
-        samples=1.0 * np.count_nonzero(lane.train.rows.weight, axis=1),
-    )
-    first = _launch(job, attempt, attempt.solver, Task(problem, seats.terms, path, limits, seats.start))
+def fit(job: Job, attempt: Attempt, seats: Seats, task: Task, is_exact: np.ndarray) -> list[Outcome]:
+    """Each fit goes only as far as the one before. Its coefficients stay where the steps run."""
+    first, refit = _launch(job, attempt, attempt.solver, task), job.penalty.refit
     if attempt.may_give_up:
         is_short = ~(first.gap <= job.tol * np.where(is_exact, _EXACT_SHARE, 1))
         first = first._replace(reached=np.minimum(first.reached, before_first(is_short)))
     fits = [first]
     for _ in range(refit.count):
-        last, unit = fits[-1], np.pad(seats.scaling.unit, ((0, 0), (seats.intercepts, 0)))
-        terms, own = refit.pose(last.coef, jax.device_get(seats.terms), path, unit)
-        follows_path = terms.lower.ndim == 2 and job.loss.is_quadratic  # else each point starts from its last fit
-        task = Task(
-            problem, terms, own._replace(count=last.reached), limits, last.coef[:, 0] if follows_path else last.coef
+        terms, path, start = job.steps(next_task)(
+            seats, task.terms, task.path, fits[-1].coef, refit=refit, loss=job.loss
         )
-        fits.append(_launch(job, attempt, attempt.refit_solver, task))
+        own = task._replace(terms=terms, path=path._replace(count=fits[-1].reached), start=start)
+        fits.append(_launch(job, attempt, attempt.refit_solver, own))
     return fits
 
 
@@ -77,10 +57,9 @@ def prepare(job: Job, attempt: Attempt) -> None:
 
 
 def _launch(job: Job, attempt: Attempt, solver: str, task: Task) -> Outcome:
-    """The seats are padded for the program, and the padding is cut from its result."""
-    terms, start = job.steps(with_padding)(task.terms, task.start, size=attempt.seats)
-    found: Outcome = _launcher(job, attempt, solver).run((), task._replace(terms=terms, start=start))
-    return found._replace(coef=found.coef[:, :, : task.start.shape[-1]])
+    launcher = _launcher(job, attempt, solver)
+    found: Outcome = launcher.run_in_place((), task) if job.steps.are_compiled else launcher.run((), task)
+    return Outcome(found.coef, *job.steps.fetch(found[1:]))
 
 
 def _launcher(job: Job, attempt: Attempt, solver: str) -> launch.Launcher:

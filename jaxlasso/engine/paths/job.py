@@ -11,8 +11,19 @@ from jaxlasso.core.metrics import Metric
 from jaxlasso.engine.paths.plan import Attempt
 from jaxlasso.engine.paths.sheet import Sheet
 from jaxlasso.engine.steps import Steps
+from jaxlasso.linear.design import Frame
 from jaxlasso.linear.penalties.base import Penalty
 from jaxlasso.linear.rounds.state import Shared
+
+
+class Options(NamedTuple):
+    """A model's settings, apart from its penalty."""
+
+    frame: Frame
+    solver: str  # "auto" or "cd"
+    tol: float
+    max_iter: int
+    imputes: bool
 
 
 class Job(NamedTuple):

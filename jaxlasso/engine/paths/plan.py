@@ -18,10 +18,11 @@ from jaxlasso.engine.padding import fine_class, size_class
 from jaxlasso.linear.rounds.state import intercept_seats
 from jaxlasso.linear.solvers.splitting import BLOCK
 
-# Points in a round. Those past the first that fails its check are wasted, which costs the homotopy
-# so little that it takes more.
-_STRETCH = BLOCK
-_WHOLE_STRETCH = 7 * BLOCK  # where nothing is checked: an automatic grid in one round
+# Points in a round. Those past the first that fails its check are wasted, which costs the homotopy so little that it
+# takes more: a third of an automatic grid, or on large working sets two thirds.
+_STRETCH, _HOMOTOPY_STRETCH, _LONGEST_HOMOTOPY_STRETCH = BLOCK, 34, 64
+_WHOLE_STRETCH = 100  # where nothing is checked: an automatic grid in one round
+_LONG_PATH = 16  # points
 _SMALL_TABLE = 512  # rows
 _FEW_ROWS = 128  # with no more, an active-set inverse is cheap enough to rebuild as l2 falls
 _LARGEST_GRAM = 2048  # columns
@@ -104,7 +105,9 @@ class Shape:
         room = math.inf if is_whole else _CROWDED * seats
         if solver == "active_set" and slots < seats:
             room = min(room, slots - 4)  # a few slots hold the columns that are about to enter
-        points = _STRETCH if solver != "homotopy" else 2 * _STRETCH if seats <= _SMALL_TABLE else 4 * _STRETCH
+        points = _STRETCH
+        if solver == "homotopy":
+            points = _HOMOTOPY_STRETCH if seats <= _SMALL_TABLE else _LONGEST_HOMOTOPY_STRETCH
         return Attempt(
             solver=solver,
             seats=seats,
@@ -114,7 +117,7 @@ class Shape:
             is_whole=is_whole,
             room=room,
             room_ahead=math.inf if seats >= expected_seats else seats if solver == "splitting" else room,
-            is_expected=seats <= expected_seats and self.points >= BLOCK,
+            is_expected=seats <= expected_seats and self.points >= _LONG_PATH,
         )
 
 
@@ -142,7 +145,7 @@ def _for_least_squares(shape: Shape) -> Iterator[Attempt]:
     # On few rows an elastic net's support is further ahead of a lasso's.
     enough = max(_wider(int(_INNER_SHARE * most) if shape.has_l2 and rows < _SMALL_TABLE else rows), _LEAST_SEATS)
     widths = [everything] if is_tall else list(shape.widths(min(enough, _MOST_FIRST_SEATS)))
-    is_long = shape.points >= BLOCK
+    is_long = shape.points >= _LONG_PATH
     # A wide refit follows waypoints, and so can use the program of the folds that chose it.
     suits_splitting = (is_long and shape.l2_varies) or (shape.has_l2 and shape.points == 1 and not is_tall)
     suits_splitting = (suits_splitting and (is_tall or rows > _FEW_ROWS)) or (is_long and shape.wants_float32)

@@ -24,7 +24,7 @@ class Sheet:
     """Threads may write different lanes at once. `number`, (points, variants), is each fit's place in a lane."""
 
     def __init__(self, lanes: int, number: np.ndarray, predictors: int) -> None:
-        self._number, shape = number, (lanes, number.size)
+        self.number, shape = number, (lanes, number.size)
         self._points = Points(
             gap=np.full(shape, np.nan),
             steps=np.zeros(shape, int),
@@ -38,7 +38,7 @@ class Sheet:
     def write(self, lanes: np.ndarray, point: np.ndarray, found: Points) -> None:
         """`point` is each stop's point, or -1 for one that is not to be written."""
         lane, stop = np.nonzero(point >= 0)
-        at = lanes[lane, None], self._number[point[lane, stop]]
+        at = lanes[lane, None], self.number[point[lane, stop]]
         self._is_solved[at] = True
         for whole, values in zip(self._points, found, strict=True):
             whole[at] = values[lane, stop].reshape(len(lane), -1 if len(lane) else 1)
@@ -48,9 +48,24 @@ class Sheet:
     ) -> None:
         """Fitted parameters, each starting with (lanes, stops, variants). `coordinate` numbers each lane's slopes."""
         lane, stop = np.nonzero(point >= 0)
-        own, number = lanes[lane, None], self._number[point[lane, stop]]
+        own, number = lanes[lane, None], self.number[point[lane, stop]]
         self._intercept[own, number] = intercept[lane, stop]
-        self._entries.append(Entries.of(slopes[lane, stop], own * self._number.size + number, coordinate[lane, None]))
+        self._entries.append(Entries.of(slopes[lane, stop], own * self.number.size + number, coordinate[lane, None]))
+
+    def copy_from(self, other: Sheet, first: int, lanes: np.ndarray) -> None:
+        """Fill these lanes from as many of another sheet's, starting at its `first`."""
+        for own, theirs in zip(self._arrays, other._arrays, strict=True):
+            own[lanes] = theirs[first : first + len(lanes)]
+        for fit, column, value in other._entries:
+            lane, number = np.divmod(fit - first * self.number.size, self.number.size)
+            is_own = (lane >= 0) & (lane < len(lanes))
+            self._entries.append(
+                Entries(lanes[lane[is_own]] * self.number.size + number[is_own], column[is_own], value[is_own])
+            )
+
+    @property
+    def _arrays(self) -> tuple[np.ndarray, ...]:
+        return *self._points, self._is_solved, self._intercept
 
     def fits(self, tol: float, measure: str) -> Fits:
         gap, _, size, diverged, measured = self._points

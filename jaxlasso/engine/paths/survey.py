@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+import jax
 import numpy as np
 
 from jaxlasso.core.arrays import AnyArray
@@ -31,9 +32,20 @@ class Survey(NamedTuple):
     share: np.ndarray  # (lanes, n): each row's share of the weight
 
 
-@one_blas_thread()  # its threads would go on spinning on the cores that the lanes need next
+class _Moments(NamedTuple):
+    mean: AnyArray
+    variance: AnyArray
+    products: AnyArray  # with the residuals
+
+
 def survey(data: Data, lanes: Lanes, frame: design.Frame, fitted: np.ndarray | None = None) -> Survey:
     """A `fitted` linear predictor, (lanes, predictors, n), takes the place of the intercept."""
+    return Steps(data.device).fetch(survey_in_place(data, lanes, frame, fitted))
+
+
+@one_blas_thread()  # its threads would go on spinning on the cores that the lanes need next
+def survey_in_place(data: Data, lanes: Lanes, frame: design.Frame, fitted: np.ndarray | None = None) -> Survey:
+    """The scaling and the gradient stay where the steps run."""
     loss, share = data.loss, lanes.train / lanes.train.sum(axis=1, keepdims=True)
     rows, level = compact(share), null_level(data, lanes, bool(frame.intercept) and fitted is None)
     y = loss.targets(data.y[lanes.response[:, None], rows.position], rows.weight)
@@ -48,43 +60,59 @@ def survey(data: Data, lanes: Lanes, frame: design.Frame, fitted: np.ndarray | N
     residual = np.zeros((*level.shape, len(data.X)))
     residual.mT[share > 0] = loss.derivatives(y, eta).residual.mT[rows.weight > 0]
     residual -= (residual @ share[:, :, None]) * frame.intercept  # as if the columns were centred
-    own, gradient = _columns(data, share, residual * share[:, None], frame)
+    noise = np.zeros((lanes.size, 1, 1))
     if not loss.is_quadratic:
-        total = np.maximum(total, _LEAST_DEVIANCE)
-        gradient *= np.abs(gradient) > _ROUNDING * np.abs(observed).max(axis=1, keepdims=True)
+        total, noise = np.maximum(total, _LEAST_DEVIANCE), _ROUNDING * np.abs(observed).max(axis=1, keepdims=True)
+    own, gradient = _columns(data, share, residual * share[:, None], frame, noise)
     return Survey(own, gradient, Response(rows, y, eta), Null(level, curvature, total), share)
 
 
 def _columns(
-    data: Data, share: np.ndarray, residual: np.ndarray, frame: design.Frame
-) -> tuple[design.Scaling, np.ndarray]:
-    """Each lane's scaling, and the products of its standardised columns with the residuals."""
+    data: Data, share: np.ndarray, residual: np.ndarray, frame: design.Frame, noise: np.ndarray
+) -> tuple[design.Scaling, AnyArray]:
+    """Each lane's scaling, and the products of its standardised columns with the residuals, unless under `noise`."""
     table, matrix = shared_table(data, frame.intercept), shared_matrix(data, frame.intercept)
     (n, p), steps = data.X.shape, Steps(data.device)
-    tiles = list(matrix.tiles(p, 8 * n))
-    parts = in_parallel(lambda tile: steps(_moments)(matrix, share, residual, first=tile.start, end=tile.stop), tiles)
-    mean, variance, products, is_sound = (np.concatenate(each, axis=-1) for each in zip(*parts, strict=True))
-    for lane in np.flatnonzero(~is_sound.all(axis=1)):
-        columns, rows = np.flatnonzero(~is_sound[lane]), np.flatnonzero(share[lane])
-        mean[lane, columns], apart = _deviations(table.columns[columns][:, rows], share[lane, rows])
-        variance[lane, columns] = apart**2 @ share[lane, rows]
-        if frame.intercept:
-            products[lane][:, columns] = residual[lane][:, rows] @ apart.T
-        else:
-            products[lane][:, columns] = residual[lane][:, rows] @ (apart.T + mean[lane, columns])
-    own = design.scaling(mean, variance, table.pivot[:p], frame)
-    return own, products * own.inverse_scale[:, None]
+
+    def of_tile(tile: slice) -> tuple[design.Scaling, AnyArray]:
+        moments, is_sound, are_all_sound = steps(_moments)(matrix, share, residual, first=tile.start, end=tile.stop)
+        if not are_all_sound:
+            moments = _Moments(*(np.array(values) for values in moments))
+            _mend(moments, np.asarray(is_sound), table.columns[tile], share, residual, frame)
+        return steps(_standardised)(moments, table.pivot[tile], frame, noise)
+
+    parts = list(in_parallel(of_tile, list(matrix.tiles(p, 8 * n))))
+    return parts[0] if len(parts) == 1 else jax.tree.map(lambda *each: np.concatenate(each, axis=-1), *parts)
 
 
 def _moments(
     matrix: Dense, share: AnyArray, residual: AnyArray, *, first: int, end: int
-) -> tuple[AnyArray, AnyArray, AnyArray, AnyArray]:
-    """Means, variances and products by plain sums, and whether those kept enough digits. They nearly always do."""
+) -> tuple[_Moments, AnyArray, AnyArray]:
+    """By plain sums. Also says whether those kept enough digits, each and all. They nearly always do."""
     seen, total, squares = matrix.sums(slice(first, end), share)
     mean = total / seen.clip(_CANCELS)
     variance = squares - total * mean
     is_sound = (variance >= _CANCELS * squares) & (seen > _CANCELS)
-    return mean, variance, matrix.products(slice(first, end), residual, mean), is_sound
+    return _Moments(mean, variance, matrix.products(slice(first, end), residual, mean)), is_sound, is_sound.all()
+
+
+def _mend(
+    moments: _Moments, is_sound: np.ndarray, x: np.ndarray, share: np.ndarray, residual: np.ndarray, frame: design.Frame
+) -> None:
+    """Work out again from deviations, in place, the moments that lost too many digits."""
+    for lane in np.flatnonzero(~is_sound.all(axis=1)):
+        columns, rows = np.flatnonzero(~is_sound[lane]), np.flatnonzero(share[lane])
+        mean, apart = _deviations(x[columns][:, rows], share[lane, rows])
+        moments.mean[lane, columns], moments.variance[lane, columns] = mean, apart**2 @ share[lane, rows]
+        moments.products[lane][:, columns] = residual[lane][:, rows] @ (apart.T + (0 if frame.intercept else mean))
+
+
+def _standardised(
+    moments: _Moments, pivot: AnyArray, frame: design.Frame, noise: AnyArray
+) -> tuple[design.Scaling, AnyArray]:
+    own = design.scaling(moments.mean, moments.variance, pivot, frame)
+    gradient = moments.products * own.inverse_scale[:, None]
+    return own, gradient * (abs(gradient) > noise)
 
 
 def _deviations(x: np.ndarray, share: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -7,6 +7,7 @@ import numpy as np
 from jaxlasso.core.arrays import AnyArray
 from jaxlasso.core.losses.base import Loss
 from jaxlasso.linear.batched import by_lane, pick, scattered
+from jaxlasso.linear.certificate import ROUNDING
 from jaxlasso.linear.design import reciprocal
 from jaxlasso.linear.rounds.state import ALWAYS, URGENT, Lane, Lookout, Shared
 from jaxlasso.linear.rounds.working_set import Seats
@@ -18,10 +19,10 @@ _TRUST, _MOST_AHEAD = 0.4, 16  # a trend is carried on over this share of the po
 
 
 def residuals(
-    shared: Shared, lane: Lane, watch: Lookout, seats: Seats, z: AnyArray, coef: AnyArray, *, loss: Loss
+    shared: Shared, lane: Lane, watch: Lookout, seats: Seats, z: AnyArray, coef: AnyArray, *, loss: Loss, points: int
 ) -> AnyArray:
     """(points, predictors, n): each fit's weighted residuals, whose product with a column is its gradient."""
-    train, share = lane.train, lane.train.rows.weight[:, None, None]
+    train, share, coef = lane.train, lane.train.rows.weight[:, None, None], seats.own(coef[:, :points])
     residual = loss.derivatives(train.y[:, None], train.null[:, None] + seats.effect(lane, z, coef)).residual * share
     residual -= residual.sum(axis=-1, keepdims=True) * (share * shared.has_intercept)  # as if the columns were centred
     # Each of the table's rows takes the residual at its place among the lane's, and those that it lacks are zeroed.
@@ -35,7 +36,8 @@ def strongest(
 ) -> tuple[AnyArray, AnyArray]:
     """For each point, the greatest l1 at which a coordinate outside the working set would enter, and its error.
 
-    With `coarse` the products are in float32. Otherwise their error is no more than the solver's own, and counts as 0.
+    The gradient's own rounding is taken off. With `coarse` the products are in float32; otherwise their error
+    is no more than the solver's own, and counts as 0.
     """
     xp, (lanes, points, predictors, rows) = residual.__array_namespace__(), residual.shape
     to_l1 = scattered(xp.tile(watch.to_l1, predictors), seats.chosen, 0.0).reshape(lanes, 1, predictors, -1)
@@ -52,7 +54,7 @@ def strongest(
         entry *= to_l1[..., tile]
         entry = (shared.pull(entry, tile) if one_sided else entry).reshape(lanes, points, -1)
         greatest = xp.maximum(greatest, xp.maximum(entry.max(axis=-1), -entry.min(axis=-1)))
-    return greatest * unit, error
+    return greatest * unit - (ROUNDING * lane.null.total**0.5 * lane.null.curvature)[:, None], error
 
 
 def forecast(
@@ -82,13 +84,6 @@ def forecast(
     entry *= to_l1
     entry = (shared.pull(entry) if one_sided else abs(entry)).reshape(len(residual), 3, -1)
     return entry.max(axis=1).clip(URGENT * entry[:, 0] * (entry[:, 0] > 1))
-
-
-def renewed(old: AnyArray, forecasts: list[AnyArray], is_new: AnyArray) -> AnyArray:
-    """The greatest of each lane's forecasts or, where it has none, its old priorities."""
-    xp = forecasts[0].__array_namespace__()
-    new: AnyArray = xp.where(is_new[:, None], forecasts[0] if len(forecasts) == 1 else xp.stack(forecasts).max(0), old)
-    return new
 
 
 def _in_float32(values: AnyArray) -> tuple[AnyArray, AnyArray]:

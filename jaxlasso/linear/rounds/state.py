@@ -11,7 +11,7 @@ from jaxlasso.core.data import Rows
 from jaxlasso.core.losses.base import Loss
 from jaxlasso.linear.blocks import Blocks, Folds
 from jaxlasso.linear.design import Scaling, reciprocal
-from jaxlasso.linear.matrix import Dense
+from jaxlasso.linear.matrix import Matrix
 
 # Priorities. An ordinary one is the l1 at which a column would enter, over the current l1.
 URGENT, ALWAYS = 1e6, 1e12
@@ -22,8 +22,7 @@ _UNDERFLOW = 1e-20  # covers values and products too small for float32
 class Shared(NamedTuple):
     """The same for all lanes."""
 
-    matrix: Dense
-    pivot: AnyArray  # (p,), as in `design.Table`
+    matrix: Matrix
     lower: AnyArray  # (p,), in the data's units
     upper: AnyArray
     has_intercept: AnyArray
@@ -94,17 +93,29 @@ def intercept_seats(loss: Loss) -> int:
     return 0 if loss.is_quadratic else loss.predictors
 
 
-def at_the_top(shared: Shared, lane: Lane, gradient: AnyArray, *, loss: Loss) -> tuple[Place, AnyArray]:
-    """The null model, and the least l1 that keeps it. `gradient` is (predictors, p)."""
+def factors(scaling: Scaling, l1: AnyArray, l2: AnyArray, ridge: AnyArray | None) -> tuple[AnyArray | None, ...]:
+    """A `Lane`'s last three fields, from factors that may be the same for all lanes."""
+    xp, shape = scaling.mean.__array_namespace__(), scaling.mean.shape
+    l1 = xp.where(scaling.inverse_scale > 0, l1, np.inf)
+    return l1, xp.broadcast_to(l2, shape), None if ridge is None else xp.broadcast_to(ridge, shape)
+
+
+def at_the_top(
+    shared: Shared, lane: Lane, share: AnyArray, gradient: AnyArray, *, loss: Loss, has_choice: bool
+) -> tuple[Place, AnyArray, Lookout | None]:
+    """The null model, the least l1 that keeps it, and a lookout if there is a choice of columns.
+
+    `gradient` is (predictors, p).
+    """
     xp = gradient.__array_namespace__()
     entry = shared.pull(gradient) * reciprocal(lane.l1_factor * lane.scaling.unit)[:, None]
     entry = entry.reshape(len(entry), -1)
     top = entry.max(axis=1)
-    intercepts = xp.zeros((len(entry), intercept_seats(loss)))
-    return Place(intercepts, xp.zeros_like(entry), entry * reciprocal(top)[:, None]), top
+    place = Place(xp.zeros((len(entry), intercept_seats(loss))), xp.zeros_like(entry), entry * reciprocal(top)[:, None])
+    return place, top, _lookout(lane, share) if has_choice else None
 
 
-def lookout(lane: Lane, share: AnyArray) -> Lookout:
+def _lookout(lane: Lane, share: AnyArray) -> Lookout:
     """Columns that no check can clear are always seated, and those that cannot be used come last."""
     own = lane.scaling
     is_unchecked = (lane.l1_factor == 0) | (abs(own.center) * own.inverse_scale > _UNCHECKED)

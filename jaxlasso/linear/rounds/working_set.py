@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,9 @@ from jaxlasso.core.losses.base import Loss
 from jaxlasso.linear.batched import after, gram, largest, padded, pick, repeated_to, scattered
 from jaxlasso.linear.design import Scaling, reciprocal
 from jaxlasso.linear.likelihood import Observations
-from jaxlasso.linear.quadratic import DataForm, GramForm, Quadratic, Terms
+from jaxlasso.linear.penalties.base import Refit
+from jaxlasso.linear.program import Task
+from jaxlasso.linear.quadratic import DataForm, GramForm, Limits, Path, Quadratic, Terms
 from jaxlasso.linear.rounds.state import ALWAYS, Lane, Lookout, Place, Shared, intercept_seats
 
 
@@ -27,6 +30,10 @@ class Seats(NamedTuple):
     @property
     def intercepts(self) -> int:
         return self.start.shape[1] - self.chosen.shape[1]
+
+    def own(self, coef: AnyArray) -> AnyArray:
+        """A program's coefficients, without its padding."""
+        return coef[..., : self.start.shape[1]]
 
     def columns(self, shared: Shared, lane: Lane, rows: Rows) -> AnyArray:
         """(seats, rows): ones for the intercepts, then the standardised columns."""
@@ -47,7 +54,39 @@ class Seats(NamedTuple):
         return (coef @ z).reshape(lanes, fits, lane.predictors, -1)
 
 
-def screen(shared: Shared, lane: Lane, watch: Lookout | None, place: Place, *, loss: Loss, size: int) -> Seats:
+def first_task(
+    shared: Shared,
+    lane: Lane,
+    watch: Lookout | None,
+    place: Place,
+    path: Path,
+    limits: Limits,
+    *,
+    loss: Loss,
+    size: int,
+    rows: int | None,
+) -> tuple[Seats, Task, AnyArray | None]:
+    """A working set, its elastic net for a program of `size` seats and so many `rows`, and its columns."""
+    seats, curvature = _screen(shared, lane, watch, place, loss, size), lane.null.curvature[:, None]
+    problem, z = _pose(shared, lane, seats, loss, size, rows)
+    # An empty seat has both bounds at 0, and an l1 factor of 1.
+    terms = Terms(*(padded(values, size) for values in seats.terms))
+    terms = terms._replace(l1_factor=terms.l1_factor + (np.arange(size) >= seats.start.shape[1]))
+    path = path._replace(l1=path.l1 / curvature, l2=path.l2 / curvature)
+    return seats, Task(problem, terms, path, limits, padded(seats.start, size)), z
+
+
+def next_task(
+    seats: Seats, terms: Terms, path: Path, coef: AnyArray, *, refit: Refit, loss: Loss
+) -> tuple[Terms, Path, AnyArray]:
+    """The terms, path and start of a refit, from those of the first task and the last fit's `coef`."""
+    unit = padded(after(0 * seats.start[:, : seats.intercepts], seats.scaling.unit), coef.shape[2])
+    terms, path = refit.pose(coef, terms, path, unit)
+    follows_path = terms.lower.ndim == 2 and loss.is_quadratic  # else each point starts from its last fit
+    return terms, path, coef[:, 0] if follows_path else coef
+
+
+def _screen(shared: Shared, lane: Lane, watch: Lookout | None, place: Place, loss: Loss, size: int) -> Seats:
     """The support, and then the coordinates that are closest to entering, up to `size` seats in all."""
     xp, priority = place.coef.__array_namespace__(), place.priority
     if watch is not None:
@@ -70,8 +109,8 @@ def screen(shared: Shared, lane: Lane, watch: Lookout | None, place: Place, *, l
     return Seats(chosen, own, terms, after(place.intercepts, pick(place.coef, chosen)))
 
 
-def pose(
-    shared: Shared, lane: Lane, seats: Seats, *, loss: Loss, size: int, rows: int | None
+def _pose(
+    shared: Shared, lane: Lane, seats: Seats, loss: Loss, size: int, rows: int | None
 ) -> tuple[Quadratic | Observations, AnyArray | None]:
     """The loss on the working set, padded to `size` seats and so many `rows`, or with none as a Gram matrix.
 
@@ -105,15 +144,18 @@ def pose(
     return observations, z
 
 
-def with_padding(terms: Terms, start: AnyArray, *, size: int) -> tuple[Terms, AnyArray]:
-    """An empty seat has both bounds at 0, and an l1 factor of 1."""
-    l1_factor = padded(terms.l1_factor, size) + (np.arange(size) >= start.shape[-1])
-    return Terms(l1_factor, *(padded(values, size) for values in terms[1:])), padded(start, size)
+def moved(
+    place: Place, seats: Seats, coef: AnyArray, accepted: AnyArray, reached: AnyArray, forecasts: list[AnyArray]
+) -> tuple[Place, AnyArray]:
+    """Where each lane goes on from, after a round's fits. One that `reached` no point stays where it was.
 
-
-def moved(place: Place, seats: Seats, start: AnyArray, priority: AnyArray) -> Place:
-    """The place with `start`, given by seat, as its coefficients."""
-    slopes = scattered(
-        place.coef.__array_namespace__().zeros_like(place.coef), seats.chosen, start[:, seats.intercepts :]
-    )
-    return Place(start[:, : seats.intercepts], slopes, priority)
+    Also returns the size of its support there, and at the last point that it reached.
+    """
+    xp, coef = place.coef.__array_namespace__(), seats.own(coef)
+    # The first point to be solved again is a better start than the last one that was accepted.
+    ends = pick(coef, xp.stack([xp.minimum(accepted, reached - 1), reached - 1], axis=1).clip(0))
+    intercepts, slopes = ends[:, 0, : seats.intercepts], ends[:, 0, seats.intercepts :]
+    priority = reduce(xp.maximum, forecasts) if forecasts else place.priority
+    new = Place(intercepts, scattered(xp.zeros_like(place.coef), seats.chosen, slopes), priority)
+    kept = (xp.where(reached[:, None] > 0, *pair) for pair in zip(new, place, strict=True))
+    return Place(*kept), (ends != 0).sum(axis=2)

@@ -13,6 +13,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
+from jaxlasso.core.lockstep import once_if
 from jaxlasso.linear import certificate
 from jaxlasso.linear.indexing import first_least, largest, row, rows, with_row, with_rows
 from jaxlasso.linear.quadratic import Limits, Path, Quadratic, Solved, Terms
@@ -54,7 +55,7 @@ class _Pivots(NamedTuple):
 
 
 def solve(problem: Quadratic, terms: Terms, path: Path, limits: Limits, start: Array, slots: int) -> Solved:
-    return resume(problem, terms, path, limits, start, Inverse.empty(slots, len(problem.target)), (start != 0).any())[0]
+    return resume(problem, terms, path, limits, start, Inverse.empty(slots), (start != 0).any())[0]
 
 
 def resume(
@@ -72,6 +73,9 @@ def resume(
 
     def unfinished(progress: _Progress) -> Array:
         return (progress.point < path.count) & ~progress.full
+
+    def has_room(inverse: Inverse) -> Array:
+        return inverse.pending <= room - CANDIDATES
 
     def advance(state: tuple[_Fit, _Progress, Array, Array]) -> tuple[_Fit, _Progress, Array, Array]:
         fit, progress, coefs, counts = state
@@ -112,9 +116,10 @@ def resume(
         inside = (fit.coef != 0) & (fit.coef > terms.lower) & (fit.coef < terms.upper)
         now, last = (path.at(point, terms)[1] for point in (progress.point, path.count - 1))
         l2 = jnp.maximum(now * (1 - 0.7 * slowest), jnp.minimum(last, now))  # aimed at the points to come
-        kept = lax.cond(progress.stale, lambda old: old.rebuilt(problem, inside, l2), Inverse.flushed, fit.inverse)
+        kept = once_if(progress.stale, lambda old: old.rebuilt(problem, inside, l2), fit.inverse)
+        kept = once_if(~has_room(kept), Inverse.flushed, kept)
         return lax.while_loop(
-            lambda s: unfinished(s[1]) & ~s[1].stale & (s[0].inverse.pending <= room - CANDIDATES),
+            lambda s: unfinished(s[1]) & ~s[1].stale & has_room(s[0].inverse),
             advance,
             (fit._replace(inverse=kept), progress._replace(stale=jnp.bool_(False)), coefs, counts),
         )
@@ -160,10 +165,9 @@ def _round(
 
     # Candidates move into empty slots now, so that one product gives all of their Gram entries.
     seat = jnp.where(waiting, vacant, len(inverse.free))
-    some = rows(problem.rows, candidates)
-    position, basis = with_rows(inverse.position, seat, candidates), with_rows(inverse.basis, seat, some)
+    position = with_rows(inverse.position, seat, candidates)
     own = (seat[:, None] == jnp.arange(len(position))) * (rows(l2, candidates) + JITTER)[:, None]
-    gram = problem.products(some, basis, position) + own
+    gram = problem.products(rows(problem.rows, candidates), position) + own
 
     # Each coefficient keeps to one side of zero, where the objective is smooth.
     heading = jnp.where(up >= down, 1.0, -1.0)
@@ -187,9 +191,9 @@ def _round(
     end = _pivot(start, inverse.matrix, gram, seat, eagerness, floor, ceiling, last)
 
     moved = with_rows(inverse.free, seat, jnp.bool_(True))
-    residual = fit.residual - (end.coef - coef) @ basis
-    inverse = Inverse(position, end.free, basis, inverse.matrix, end.vectors, end.gains, end.pending)
+    inverse = Inverse(position, end.free, inverse.matrix, end.vectors, end.gains, end.pending)
     better = with_rows(fit.coef, jnp.where(moved, position, features), end.coef)
+    residual = fit.residual - (better - fit.coef) @ problem.rows
     return _Fit(better, residual, problem.gradient(residual), inverse), end.pending - start.pending, crowded
 
 

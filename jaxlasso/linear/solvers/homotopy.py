@@ -13,7 +13,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float
 
-from jaxlasso.core.lockstep import unless_in_a_batch, while_any_lane
+from jaxlasso.core.lockstep import once_if, unless_in_a_batch, while_any_lane
 from jaxlasso.linear.indexing import first_least, row, rows, transposed, with_row
 from jaxlasso.linear.quadratic import GramForm, Limits, Path, Solved, Terms
 from jaxlasso.linear.solvers.one_piece import in_one_piece
@@ -38,7 +38,8 @@ class _Swept(NamedTuple):
 
     @classmethod
     def of(cls, gram: Array) -> _Swept:
-        room = 16 if len(gram) <= 64 else 32  # more terms make a column dearer, and a product cheaper
+        # More terms make a column dearer, and a product cheaper.
+        room = 16 if len(gram) <= 64 else 32 if len(gram) <= 512 else 64
         return cls(gram, jnp.zeros((room, len(gram))), jnp.zeros(room), jnp.int32(0))
 
     @property
@@ -49,11 +50,11 @@ class _Swept(NamedTuple):
         matrix = self.matrix + transposed(self.gains[:, None] * self.vectors) @ self.vectors
         return _Swept(matrix, self.vectors, jnp.zeros_like(self.gains), jnp.int32(0))
 
-    def column(self, j: Array, support: Bool[Array, " features"]) -> tuple[Array, Array]:
-        """Column j, and the vector that sweeps it."""
+    def column(self, j: Array, support: Bool[Array, " features"], l2: Array) -> tuple[Array, Array]:
+        """Column j, with `l2` added to the diagonal of G, and the vector that sweeps it."""
         is_j = jnp.arange(len(support), dtype=jnp.int32) == j
         # Written as a rank-one term, a sweep leaves its own diagonal entry too large by 2.
-        column = row(self.matrix, j) + (self.gains * row(self.vectors.T, j)) @ self.vectors - 2 * (is_j & support)
+        column = row(self.matrix, j) + (self.gains * row(self.vectors.T, j)) @ self.vectors + is_j * (l2 - 2 * support)
         return column, column + is_j * jnp.where(support, 1, -1)
 
     def swept(self, vector: Array, gain: Array) -> _Swept:
@@ -102,7 +103,7 @@ def from_the_top(problem: GramForm, terms: Terms, path: Path, max_iter: Array) -
         fall = jnp.where(is_going, jnp.minimum(fall, knot.l1), 0)
         l1 = knot.l1 - fall
         line = jnp.where(support, jnp.stack([knot.value - knot.l1 * knot.rate, knot.rate]), 0)
-        column, found = knot.tableau.column(j, support)
+        column, found = knot.tableau.column(j, support, l2)
         leaving, pivot, bound = row(support, j), row(column, j), row(side * factor, j)
         changes = leaving | (pivot > _DEPENDENT)
         gain = jnp.where(changes, 1 / pivot, 0)
@@ -125,7 +126,7 @@ def from_the_top(problem: GramForm, terms: Terms, path: Path, max_iter: Array) -
         def may_go_on(knot: _Knot) -> Array:
             return knot.tableau.has_room & unless_in_a_batch(unfinished(knot))
 
-        knot = knot._replace(tableau=knot.tableau.flushed())
+        knot = knot._replace(tableau=once_if(~knot.tableau.has_room, _Swept.flushed, knot.tableau))
         return in_one_piece(partial(lax.while_loop, may_go_on, to_next_knot, knot))
 
     gradient, zero, count = problem.gradient(problem.target), jnp.zeros(features), jnp.int32(0)
@@ -136,7 +137,7 @@ def from_the_top(problem: GramForm, terms: Terms, path: Path, max_iter: Array) -
         rate=zero,
         sign=zero,
         barred=zero != 0,
-        tableau=_Swept.of(problem.rows + jnp.diag(l2)),
+        tableau=_Swept.of(problem.rows),
         steps=count,
         point=count,
         lines=jnp.zeros((points + 1, 2, features)),

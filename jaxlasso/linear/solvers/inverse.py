@@ -23,19 +23,17 @@ JITTER = 1e-11
 class Inverse(NamedTuple):
     position: Int[Array, " slots"]  # the column in each slot
     free: Bool[Array, " slots"]  # which slots are in use
-    basis: Float[Array, "slots width"]  # the problem's rows at `position`
     matrix: Float[Array, "slots slots"]
     vectors: Float[Array, "room slots"]  # the inverse is matrix + Σ gain · vector vectorᵀ
     gains: Float[Array, " room"]
     pending: Array  # how many of those terms there are
 
     @classmethod
-    def empty(cls, slots: int, width: int) -> Inverse:
+    def empty(cls, slots: int) -> Inverse:
         room = 64 if slots > 256 else 32 if slots > 16 else 16
         return cls(
             jnp.zeros(slots, jnp.int32),
             jnp.zeros(slots, bool),
-            jnp.zeros((slots, width)),
             jnp.zeros((slots, slots)),
             jnp.zeros((room, slots)),
             jnp.zeros(room),
@@ -53,12 +51,12 @@ class Inverse(NamedTuple):
     def rebuilt(self, problem: Quadratic, free: Bool[Array, " features"], l2: Float[Array, " features"]) -> Inverse:
         """Factorised afresh for the `free` columns, or as many of them as there are slots."""
         position = indexing.largest(free, len(self.free))
-        used, basis = indexing.rows(free, position), indexing.rows(problem.rows, position)
+        used, own = indexing.rows(free, position), indexing.rows(problem.rows, position)
         both, identity = used[:, None] & used, jnp.eye(len(used))
-        gram = problem.products(basis, basis, position) + identity * (indexing.rows(l2, position) + JITTER)
+        gram = problem.products(own, position) + identity * (indexing.rows(l2, position) + JITTER)
         root = inverse_root(jnp.where(both, gram, identity))
         matrix = jnp.where(both, indexing.gram_of(root), 0)
-        return Inverse(position, used, basis, matrix, self.vectors, jnp.zeros_like(self.gains), jnp.int32(0))
+        return Inverse(position, used, matrix, self.vectors, jnp.zeros_like(self.gains), jnp.int32(0))
 
 
 def inverse_root(matrix: Float[Array, "k k"]) -> Float[Array, "k k"]:

@@ -14,6 +14,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
+from jaxlasso.core.lockstep import once_if
 from jaxlasso.linear import certificate
 from jaxlasso.linear.indexing import row, with_row
 from jaxlasso.linear.likelihood import Likelihood
@@ -111,11 +112,9 @@ def solve(
         now = jnp.stack([fit.coef, fit.gradient])
         coef, gradient = now + jnp.where(state.steps == 0, row(trend, point), 0) * (now - state.before)
 
-        def by_pivots() -> tuple[Array, Inverse, Array]:
+        def by_pivots(anchor: tuple[Array, Inverse, Array]) -> tuple[Array, Inverse, Array]:
             model = GramForm(hessian, gradient / scale + coef @ hessian, problem.total / scale)
-            solved, proposal, inverse = active_set.resume(
-                model, own_terms, scaled(scale), own, fit.coef, state.inverse, no
-            )
+            solved, proposal, inverse = active_set.resume(model, own_terms, scaled(scale), own, fit.coef, anchor[1], no)
             return proposal, inverse, solved.reached == 0
 
         # Between the knots of a path the anchor keeps the support, and conjugate gradients do the rest.
@@ -126,7 +125,7 @@ def solve(
             (coef == fit.coef) & (penalty.pull(fit._replace(gradient=gradient)) <= 0),
         )
         is_between = (state.steps == 0) & (row(trend, point) > 0) & stays.all()
-        return lax.cond(is_between, lambda: (coef, state.inverse, no), by_pivots)  # type: ignore[no-any-return]
+        return once_if(~is_between, by_pivots, (coef, state.inverse, no))
 
     def step(state: _State, curvature: tuple[Array, Array] | None) -> _State:
         old, point = state.fit, state.point
@@ -167,7 +166,7 @@ def solve(
     state = _State(
         fit=Fit(start, problem.offset, unknown, start),  # evaluated with the first Hessian
         before=jnp.zeros((2, coordinates)),
-        inverse=Inverse.empty(max(slots, 1), coordinates),
+        inverse=Inverse.empty(max(slots, 1)),
         coefs=jnp.zeros((points, coordinates)),
         counts=jnp.zeros(points, jnp.int32),
         diverged=jnp.zeros(points, bool),

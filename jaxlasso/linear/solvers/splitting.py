@@ -19,7 +19,7 @@ from jaxlasso.linear.indexing import gram_of, transposed
 from jaxlasso.linear.quadratic import DataForm, Limits, Path, Quadratic, Solved, Terms
 from jaxlasso.linear.solvers.inverse import inverse_root
 
-BLOCK = 16
+BLOCK = 20
 _STEPS_PER_CHECK = 8
 _MOST_STEPS, _MOST_EXACT_STEPS = 320, 960  # in one try at a block
 _TRIES = 2  # a second knows the block's support, and so its best step
@@ -76,13 +76,14 @@ def solve(problem: Quadratic, terms: Terms, path: Path, limits: Limits, start: A
         def iterate_then_check(old: _Block) -> _Block:
             anchor = old.gradient / rho - old.coef
 
-            def step(_: Array, state: Array) -> Array:
-                coef = thresholded(state)
+            def step(_: Array, carried: tuple[Array, Array]) -> tuple[Array, Array]:
+                # Carrying the state alone, XLA would update it in place and without vector instructions.
+                state, coef = carried
                 move = _smooth(factor, (anchor + 2 * coef - state).astype(jnp.float32))
-                return state + _RELAXATION * (old.coef + move - coef)
+                state += _RELAXATION * (old.coef + move - coef)
+                return state, thresholded(state)
 
-            state = lax.fori_loop(0, _STEPS_PER_CHECK, step, old.state)
-            coef = thresholded(state)
+            state, coef = lax.fori_loop(0, _STEPS_PER_CHECK, step, (old.state, thresholded(old.state)))
             gap, _, gradient = certify(problem, terms, own, coef)
             return _Block(coef, gradient, state, old.steps + _STEPS_PER_CHECK, (gap <= goal[index]).all())
 
