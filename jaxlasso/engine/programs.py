@@ -29,6 +29,8 @@ _CPU_OPTIONS: dict[str, Any] = {
     "xla_disable_hlo_passes": "cpu-parallel-task-assigner,tree_reduction_rewriter",
 }
 _QUICK_COMPILE = {"xla_cpu_use_fusion_emitters": False}
+# cuBLAS adds a product to a matrix in one pass, where Triton takes two; and Triton's many variants are slow to compile.
+_CUDA_OPTIONS = {"xla_gpu_enable_triton_gemm": False}
 _refused: set[str] = set()
 
 
@@ -102,7 +104,7 @@ def _compile(program: Program, structure: Any, shapes: tuple[Any, ...]) -> Compi
             options["in_shardings"] = tuple(map(program._sharding, (False, True, False)))
         lowered = jax.jit(program.function(), **options).lower(shared, lanes, jax.ShapeDtypeStruct((), np.int32))
         on_cpu = _CPU_OPTIONS | (_QUICK_COMPILE if program.quick_compile else {})
-        return _with_options(lowered, on_cpu if program.platform == "cpu" else {})
+        return _with_options(lowered, on_cpu if program.platform == "cpu" else _CUDA_OPTIONS)
 
     name = f"{program.kernel.__module__}.{program.kernel.__qualname__}"
     description = f"{name} {program[1:]} {structure} {shapes}"

@@ -61,9 +61,11 @@ def checking_matrix(data: Data, intercept: bool) -> Dense:
     """
     if (key := ("coarse", bool(intercept))) not in data.cache:
         matrix, columns = shared_matrix(data, intercept), shared_table(data, intercept).columns
-        is_of_use = not (data.has_missing or Steps(data.device).are_compiled)
-        if is_of_use and max(columns.max(), -columns.min()) < _LARGEST_COARSE:
-            matrix = matrix._replace(coarse=columns.astype(np.float32))
+        if not (data.has_missing or Steps(data.device).are_compiled):
+            with np.errstate(over="ignore"):
+                coarse = columns.astype(np.float32)
+            if max(coarse.max(), -coarse.min()) < _LARGEST_COARSE:
+                matrix = matrix._replace(coarse=coarse)
         data.cache[key] = matrix
     placed: Dense = data.cache[key]
     return placed

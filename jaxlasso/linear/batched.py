@@ -39,8 +39,10 @@ def largest(scores: AnyArray, count: int) -> AnyArray:
 
 
 def gram(x: AnyArray) -> AnyArray:
-    """x xᵀ for each lane. NumPy would compute one triangle, and on few rows spend longer on mirroring it."""
-    return x @ (x.copy() if x.shape[2] <= _FEW_ROWS else x).mT
+    """x xᵀ for each lane. NumPy would compute one triangle and mirror it, which can take longer than the other does."""
+    _, size, rows = x.shape
+    thrashes_cache = size % 128 == 0  # the entries of a column then fall in a few of its sets
+    return x @ (x.copy() if rows <= _FEW_ROWS * (4 if thrashes_cache else 1) else x).mT
 
 
 def by_lane(function: Callable[..., AnyArray], *arrays: AnyArray) -> AnyArray:

@@ -14,7 +14,7 @@ from jaxlasso.engine.devices import resolve
 from jaxlasso.engine.process import check_not_forked
 
 MAX_PIECES = 1_000_000
-_RUN = 8  # repeats of one case in a row, which share their compiled programs
+RUN = 8  # repeats of one case in a row, which share their compiled programs
 
 
 class Plan(Protocol):
@@ -48,18 +48,18 @@ def check_size(pieces: int) -> None:
         raise InputError(f"The sweep has {pieces:,} pieces; the limit is {MAX_PIECES:,} to a folder.")
 
 
-def running_order(plan: Plan) -> Iterator[int]:
+def running_order(plan: Plan, run: int = RUN) -> Iterator[int]:
     """All cases advance together, so a mistake in any shows early and the time left is fairly estimated."""
     cases, repeats = plan.shape
-    for first in range(0, repeats, _RUN):
+    for first in range(0, repeats, run):
         for case in range(cases):
-            yield from range(case * repeats + first, case * repeats + min(first + _RUN, repeats))
+            yield from range(case * repeats + first, case * repeats + min(first + run, repeats))
 
 
 def attempt(plan: Plan, number: int, device: str) -> Outcome:
     # A fork or a missing device is no fault of the piece, so it stops the sweep.
     check_not_forked()
-    device = resolve(device)
+    resolve(device) if device != "auto" else None
     try:
         frame = plan.compute(*divmod(number, plan.shape[1]), device)
         return _outcome(plan, number, {name: _column(values) for name, values in frame.items()}, len(frame))

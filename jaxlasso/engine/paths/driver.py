@@ -117,7 +117,7 @@ def _only(job: Job, standing: _Standing, going: _Going, wanted: np.ndarray) -> l
 
 def _round(job: Job, attempt: Attempt, standing: _Standing, going: _Going) -> _Party:
     (lane, watch, place), takes_part = standing, going.suits(attempt)
-    path, point = going.route.stretch(going.stop, attempt.points)
+    path, point = going.route.stretch(going.stop, attempt.points, attempt.reach)
     path, is_exact = path._replace(count=path.count * takes_part), job.is_kept[going.number, None] & (point >= 0)
     each = np.ones(len(point), np.int32)
     limits = Limits(tol=job.tol * each, max_iter=job.max_iter * each, exact=is_exact, samples=1.0 * going.rows)
@@ -142,7 +142,9 @@ def _round(job: Job, attempt: Attempt, standing: _Standing, going: _Going) -> _P
     if not going.is_unfinished.any():
         return standing, going
     forecasts = [] if check is None or watch is None else check.forecasts(job, lane, watch, path, reached)
-    place, sizes = job.steps(working_set.moved)(place, seats, fits[0].coef, accepted, reached, forecasts)
+    place, sizes = job.steps(working_set.moved)(
+        place, seats, fits[0].coef, accepted, reached, forecasts, is_exact=attempt.solver == "homotopy"
+    )
     support, last = np.asarray(sizes).T
     ahead = np.where(reached > 0, np.maximum(last, 2 * support - going.support), going.ahead)
     going = going._replace(support=np.where(reached > 0, support, going.support), ahead=ahead)

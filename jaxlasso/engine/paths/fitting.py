@@ -63,7 +63,9 @@ def _launch(job: Job, attempt: Attempt, solver: str, task: Task) -> Outcome:
 
 
 def _launcher(job: Job, attempt: Attempt, solver: str) -> launch.Launcher:
-    slots = 0 if solver == "homotopy" else attempt.slots  # which holds no inverse
+    slots = attempt.slots
+    if solver == "homotopy":  # it holds no inverse, and on all columns it seldom has a second round to start
+        slots = int(not attempt.is_whole)
     held = attempt.seats * ((attempt.rows or attempt.seats) + 2 * attempt.points)
     return launch.Launcher(
         solve_stretch,

@@ -22,6 +22,7 @@ from jaxlasso.linear.solvers.splitting import BLOCK
 # takes more: a third of an automatic grid, or on large working sets two thirds.
 _STRETCH, _HOMOTOPY_STRETCH, _LONGEST_HOMOTOPY_STRETCH = BLOCK, 34, 64
 _WHOLE_STRETCH = 100  # where nothing is checked: an automatic grid in one round
+_REACH = 0.3  # of a round's first l1; further down, a point nearly always fails its check
 _LONG_PATH = 16  # points
 _SMALL_TABLE = 512  # rows
 _FEW_ROWS = 128  # with no more, an active-set inverse is cheap enough to rebuild as l2 falls
@@ -35,6 +36,7 @@ _SLOT_SHARE = 0.61  # of the seats: likewise just under a step down
 _INNER_SHARE = 0.76  # of a table's rows, in the folds that solve whole paths
 _FOOT = 0.68  # the same share, less the margin that `per_row` has
 _CROWDED = 0.75  # the share of a working set that a support may fill
+_CROWDED_SPLIT = 0.86  # for splitting, whose next program takes twice as long
 
 
 class Attempt(NamedTuple):
@@ -54,6 +56,10 @@ class Attempt(NamedTuple):
     def may_give_up(self) -> bool:
         """These solvers are the fastest, but rounding or poor conditioning can defeat them."""
         return self.solver in ("homotopy", "splitting")
+
+    @property
+    def reach(self) -> float:
+        return 0 if self.is_whole or self.solver == "homotopy" else _REACH
 
     @property
     def refit_solver(self) -> str:
@@ -102,7 +108,7 @@ class Shape:
     def attempt(self, solver: str, seats: int, slots: int, is_gram: bool, expected_seats: int = 0) -> Attempt:
         """`expected_seats` are enough for a whole path on a usual table."""
         is_whole, slots = seats == self.everything, min(slots, seats)
-        room = math.inf if is_whole else _CROWDED * seats
+        room = math.inf if is_whole else (_CROWDED_SPLIT if solver == "splitting" else _CROWDED) * seats
         if solver == "active_set" and slots < seats:
             room = min(room, slots - 4)  # a few slots hold the columns that are about to enter
         points = _STRETCH
@@ -143,7 +149,10 @@ def _for_least_squares(shape: Shape) -> Iterator[Attempt]:
     # of the rows is the smaller.
     most = fine_class(2 * rows if shape.has_l2 else rows + 4 * (rows > _SMALL_TABLE))
     # On few rows an elastic net's support is further ahead of a lasso's.
-    enough = max(_wider(int(_INNER_SHARE * most) if shape.has_l2 and rows < _SMALL_TABLE else rows), _LEAST_SEATS)
+    enough = _wider(int(_INNER_SHARE * most)) if shape.has_l2 and rows < _SMALL_TABLE else _wider(rows)
+    if not shape.has_l2 and rows < _MOST_FIRST_SEATS:  # one class above the rows holds an inner fold's lasso
+        enough = fine_class(rows + 1)
+    enough = max(enough, _LEAST_SEATS)
     widths = [everything] if is_tall else list(shape.widths(min(enough, _MOST_FIRST_SEATS)))
     is_long = shape.points >= _LONG_PATH
     # A wide refit follows waypoints, and so can use the program of the folds that chose it.

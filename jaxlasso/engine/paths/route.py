@@ -47,11 +47,15 @@ class Route(NamedTuple):
         point[is_used] = np.where(arrives, self.point.ravel()[goal], -1)
         return Route(l1, l2, point, length)
 
-    def stretch(self, first: np.ndarray, size: int) -> tuple[Path, np.ndarray]:
-        """Each lane's next `size` stops, padded with its last, and the point of each."""
+    def stretch(self, first: np.ndarray, size: int, reach: float) -> tuple[Path, np.ndarray]:
+        """Each lane's next `size` stops, padded with its last, and the point of each.
+
+        Those whose l1 is under `reach` times the first one's do not count, unless it is 0.
+        """
         at = np.arange(len(first))[:, None], np.minimum(first[:, None] + np.arange(size), self.length[:, None] - 1)
-        count = np.minimum(self.length - first, size).astype(np.int32)
-        return Path(self.l1[at], self.l2[at], count), self.point[at]
+        l1 = self.l1[at]
+        count = np.minimum(self.length - first, before_first((l1 < reach * l1[:, :1]) & (l1 > 0)))
+        return Path(l1, self.l2[at], count.astype(np.int32)), self.point[at]
 
 
 def before_first(marked: np.ndarray) -> np.ndarray:

@@ -145,17 +145,31 @@ def _pose(
 
 
 def moved(
-    place: Place, seats: Seats, coef: AnyArray, accepted: AnyArray, reached: AnyArray, forecasts: list[AnyArray]
+    place: Place,
+    seats: Seats,
+    coef: AnyArray,
+    accepted: AnyArray,
+    reached: AnyArray,
+    forecasts: list[AnyArray],
+    *,
+    is_exact: bool,
 ) -> tuple[Place, AnyArray]:
     """Where each lane goes on from, after a round's fits. One that `reached` no point stays where it was.
 
-    Also returns the size of its support there, and at the last point that it reached.
+    That is the first point to be solved again, which is the nearest, unless the solver needs a start that `is_exact`.
+    Also returns the size of the support at the nearest point, and at the last that was reached.
     """
     xp, coef = place.coef.__array_namespace__(), seats.own(coef)
-    # The first point to be solved again is a better start than the last one that was accepted.
-    ends = pick(coef, xp.stack([xp.minimum(accepted, reached - 1), reached - 1], axis=1).clip(0))
-    intercepts, slopes = ends[:, 0, : seats.intercepts], ends[:, 0, seats.intercepts :]
+    ends = pick(coef, xp.stack([xp.minimum(accepted, reached - 1), reached - 1, accepted - 1], axis=1).clip(0))
+    start, has_moved = (ends[:, 2], accepted > 0) if is_exact else (ends[:, 0], reached > 0)
     priority = reduce(xp.maximum, forecasts) if forecasts else place.priority
-    new = Place(intercepts, scattered(xp.zeros_like(place.coef), seats.chosen, slopes), priority)
-    kept = (xp.where(reached[:, None] > 0, *pair) for pair in zip(new, place, strict=True))
-    return Place(*kept), (ends != 0).sum(axis=2)
+    # The nearest point's support stays seated, so that rounds which fail there still make progress.
+    is_needed = ends[:, 0, seats.intercepts :] != 0
+    priority = scattered(priority, seats.chosen, xp.where(is_needed, ALWAYS, pick(priority, seats.chosen)))
+    slopes = scattered(xp.zeros_like(place.coef), seats.chosen, start[:, seats.intercepts :])
+    new = Place(
+        intercepts=xp.where(has_moved[:, None], start[:, : seats.intercepts], place.intercepts),
+        coef=xp.where(has_moved[:, None], slopes, place.coef),
+        priority=xp.where(reached[:, None] > 0, priority, place.priority),
+    )
+    return new, (ends[:, :2] != 0).sum(axis=2)

@@ -16,6 +16,7 @@ from jaxtyping import Array, Bool, Float
 from jaxlasso.core.lockstep import once_if, unless_in_a_batch, while_any_lane
 from jaxlasso.linear.indexing import first_least, row, rows, transposed, with_row
 from jaxlasso.linear.quadratic import GramForm, Limits, Path, Solved, Terms
+from jaxlasso.linear.solvers.inverse import inverse_root
 from jaxlasso.linear.solvers.one_piece import in_one_piece
 
 _DEPENDENT = 1e-11  # a column with less of its variance outside the support's span cannot enter
@@ -61,6 +62,21 @@ class _Swept(NamedTuple):
         vectors, gains = with_row(self.vectors, self.pending, vector), with_row(self.gains, self.pending, -gain)
         return _Swept(self.matrix, vectors, gains, self.pending + 1)
 
+    def on(self, support: Bool[Array, " features"], l2: Array) -> _Swept:
+        """A fresh tableau swept on all of `support`, as many columns at once as there is room for."""
+        room, order = len(self.gains), jnp.cumsum(support, dtype=jnp.int32) - 1
+
+        def with_block(state: tuple[_Swept, Array]) -> tuple[_Swept, Array]:
+            tableau, first = state
+            is_own = support & (order == first + jnp.arange(room, dtype=jnp.int32)[:, None])  # (room, features)
+            position, is_used = is_own.argmax(axis=1), is_own.any(axis=1)
+            columns = jnp.where(is_used[:, None], rows(tableau.matrix, position) + is_own * l2, 0)
+            pivots = jnp.where(is_used, rows(columns.T, position).T, 0) + jnp.diag(1.0 * ~is_used)
+            vectors = transposed(inverse_root(pivots)) @ (columns - is_own)
+            return tableau._replace(vectors=vectors, gains=-jnp.ones(room)).flushed(), first + room
+
+        return while_any_lane(lambda state: state[1] <= order[-1], with_block, (self, jnp.int32(0)))[0]
+
 
 class _Knot(NamedTuple):
     l1: Array
@@ -76,20 +92,23 @@ class _Knot(NamedTuple):
     has_line: Bool[Array, " points"]
 
 
-def solve(problem: GramForm, terms: Terms, path: Path, limits: Limits, start: Array, slots: int = 0) -> Solved:
-    """It begins at the top whatever the `start`, since a knot costs far less than sweeping on a whole support."""
-    return from_the_top(problem, terms, path, limits.max_iter)
+def solve(problem: GramForm, terms: Terms, path: Path, limits: Limits, start: Array, slots: int) -> Solved:
+    """`start` must be the exact solution at an l1 above the path's. With no `slots` it is ignored, for the top."""
+    return from_the_top(problem, terms, path, limits.max_iter, start if slots else None)
 
 
-def from_the_top(problem: GramForm, terms: Terms, path: Path, max_iter: Array) -> Solved:
-    """Rounding builds up from knot to knot, so the caller must certify the result. Unreached points stay zero."""
+def from_the_top(problem: GramForm, terms: Terms, path: Path, max_iter: Array, start: Array | None = None) -> Solved:
+    """Or from `start`. Rounding builds up from knot to knot, so the caller must certify the result.
+
+    Unreached points stay zero.
+    """
     features, points = len(problem.rows), len(path.l1)
     factor, usable, l2 = terms.l1_factor, terms.upper > terms.lower, path.l2[0] * terms.l2_factor
     each_point = jnp.arange(points, dtype=jnp.int32)
     most_steps = jnp.minimum(max_iter + 1, _MOST_STEPS_PER_COLUMN * features)
 
     def unfinished(knot: _Knot) -> Array:
-        return (knot.point < path.count) & (knot.steps < most_steps)
+        return (knot.point < path.count) & (knot.steps < most_steps) & ~jnp.isnan(knot.l1)
 
     def to_next_knot(knot: _Knot) -> _Knot:
         support = knot.sign != 0
@@ -126,24 +145,29 @@ def from_the_top(problem: GramForm, terms: Terms, path: Path, max_iter: Array) -
         def may_go_on(knot: _Knot) -> Array:
             return knot.tableau.has_room & unless_in_a_batch(unfinished(knot))
 
-        knot = knot._replace(tableau=once_if(~knot.tableau.has_room, _Swept.flushed, knot.tableau))
+        tableau = once_if(knot.tableau.pending > 0, _Swept.flushed, knot.tableau)
+        knot = knot._replace(tableau=tableau._replace(pending=jnp.int32(0)))  # as a constant, XLA can count the trips
         return in_one_piece(partial(lax.while_loop, may_go_on, to_next_knot, knot))
 
-    gradient, zero, count = problem.gradient(problem.target), jnp.zeros(features), jnp.int32(0)
-    top = jnp.where(usable, jnp.abs(gradient) / factor, 0).max()
-    start = _Knot(
-        l1=top,
-        value=gradient,
-        rate=zero,
-        sign=zero,
-        barred=zero != 0,
-        tableau=_Swept.of(problem.rows),
+    value, count, tableau = problem.target, jnp.int32(0), _Swept.of(problem.rows)
+    sign = rate = jnp.zeros(features)
+    if start is not None:
+        value, sign = value - start @ problem.rows - l2 * start, jnp.sign(start)
+        tableau = tableau.on(start != 0, l2)
+        rate = (sign * factor) @ tableau.matrix + (l2 - 2) * sign * factor
+    first = _Knot(
+        l1=jnp.where(usable, jnp.abs(value) / factor, 0).max(),
+        value=value if start is None else jnp.where(start != 0, start, value),
+        rate=rate,
+        sign=sign,
+        barred=jnp.zeros(features, bool),
+        tableau=tableau,
         steps=count,
         point=count,
         lines=jnp.zeros((points + 1, 2, features)),
         has_line=each_point == 0,
     )
-    end = while_any_lane(unfinished, some_knots, start)
+    end = while_any_lane(unfinished, some_knots, first)
     line = rows(end.lines, lax.cummax(end.has_line * each_point))
     coefs = jnp.where((each_point < end.point)[:, None], line[:, 0] + path.l1[:, None] * line[:, 1], 0)
     return Solved(coefs, jnp.full(points, end.steps), path.count)
