@@ -3,22 +3,27 @@
 from __future__ import annotations
 
 import itertools
-import warnings
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from jaxlasso.core.errors import InputError, JaxlassoWarning
+from jaxlasso.core.errors import InputError
 from jaxlasso.core.metrics import Metric
+from jaxlasso.core.work import path_work
 from jaxlasso.io import schemes, values
+from jaxlasso.models.elastic_net import PenaltyPath
+from jaxlasso.models.penalised import POINTS
 from jaxlasso.selection.criteria import check_rule
 from jaxlasso.selection.inputs import check_axes
 from jaxlasso.selection.nested import nested_cv
 from jaxlasso.selection.nested_result import NestedResult
 from jaxlasso.sweeps.entries import within
+from jaxlasso.sweeps.pieces import Paths
 from jaxlasso.sweeps.sources import Source
 from jaxlasso.sweeps.spec import Method, Spec
+
+_USUAL_FOLDS = 8  # stands in for a scheme that is no plain number, in the size of a batch
 
 
 class NestedPlan:
@@ -56,6 +61,19 @@ class NestedPlan:
             "seed": self.spec.seeds[repeat],
         }
 
+    def paths(self, case: int) -> Paths | None:
+        source, method, scheme = self.cases[case]
+        try:
+            data = source.draw(self.spec.seeds[0])
+            model = method.recipe.estimator(data, source.family)
+        except InputError:  # each of its pieces will say so
+            return None
+        if not isinstance(model, PenaltyPath):
+            return None
+        outer, inner = (int(folds) if folds.isdecimal() else _USUAL_FOLDS for folds in (scheme.outer, scheme.inner))
+        n, p = data.X.shape
+        return Paths(path_work(n, p, POINTS).times(scheme.repeats * outer * inner), 8 * n * p)
+
     def compute(self, case: int, repeat: int, device: str) -> pd.DataFrame:
         (source, method, scheme), seed = self.cases[case], self.spec.seeds[repeat]
         data, recipe = source.draw(seed), method.recipe
@@ -64,25 +82,20 @@ class NestedPlan:
         arguments = recipe.arguments(data, seed, device)
         if data.groups is None:  # the source has looked for subjects already
             arguments["groups"] = "none"
-        with warnings.catch_warnings():
-            # The table counts these, and the sweep warns once.
-            warnings.filterwarnings("ignore", ".* did not converge", JaxlassoWarning)
-            # How a frame's columns are read was said once, as the plan was described.
-            warnings.filterwarnings("ignore", "Left out |Read ", JaxlassoWarning)
-            result = nested_cv(
-                model,
-                data.X,
-                data.y,
-                recipe.axes(model),
-                schemes.whole_table(outer, scheme.repeats, data, seed),
-                schemes.splitter(values.scheme(scheme.inner, "inner"), seed),
-                final=None,
-                **arguments,
-            )
+        result = nested_cv(
+            model,
+            data.X,
+            data.y,
+            recipe.axes(model),
+            schemes.whole_table(outer, scheme.repeats, data, seed),
+            schemes.splitter(values.scheme(scheme.inner, "inner"), seed),
+            final=None,
+            **arguments,
+        )
         rows = _points if self.spec.detail == "points" else _folds
         frame = rows(result, source, model.certified)
         features = data.X.shape[1] - sum(name in getattr(data.X, "columns", ()) for name in data.summary.left_out)
-        return frame.assign(n=data.X.shape[0], p=features, notes="\n".join(result.notes))
+        return frame.assign(n=data.X.shape[0], p=features, device=result.device, notes="\n".join(result.notes))
 
 
 def _check_usable(method: Method, sources: list[Source]) -> None:

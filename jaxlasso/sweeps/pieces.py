@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Iterator
+from contextlib import contextmanager
 from numbers import Real
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from jaxlasso.core.errors import InputError
+from jaxlasso.core.errors import InputError, JaxlassoWarning
+from jaxlasso.core.work import Work
 from jaxlasso.engine.devices import resolve
 from jaxlasso.engine.process import check_not_forked
 
@@ -35,6 +38,21 @@ class Plan(Protocol):
         """The piece's rows, as a data frame."""
 
 
+class Paths(NamedTuple):
+    """The linear paths of one piece."""
+
+    work: Work
+    table_bytes: int
+
+
+@runtime_checkable
+class PlanOfPaths(Plan, Protocol):
+    """A plan whose pieces can share the launches of their paths on a GPU."""
+
+    def paths(self, case: int) -> Paths | None:
+        """None for a case whose model has none."""
+
+
 class Outcome(NamedTuple):
     """A piece as the bytes of a Parquet file. One that failed is a single row with its `error`."""
 
@@ -56,12 +74,23 @@ def running_order(plan: Plan, run: int = RUN) -> Iterator[int]:
             yield from range(case * repeats + first, case * repeats + min(first + run, repeats))
 
 
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Without the warnings that a sweep gives once, for all of its pieces."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".* did not converge", JaxlassoWarning)  # the table counts these
+        warnings.filterwarnings("ignore", "Left out |Read ", JaxlassoWarning)  # said as the plan was described
+        yield
+
+
 def attempt(plan: Plan, number: int, device: str) -> Outcome:
     # A fork or a missing device is no fault of the piece, so it stops the sweep.
     check_not_forked()
-    resolve(device) if device != "auto" else None
+    if device != "auto":
+        resolve(device)
     try:
-        frame = plan.compute(*divmod(number, plan.shape[1]), device)
+        with quietly():
+            frame = plan.compute(*divmod(number, plan.shape[1]), device)
         return _outcome(plan, number, {name: _column(values) for name, values in frame.items()}, len(frame))
     except Exception as error:
         cause = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"

@@ -20,6 +20,7 @@ class Sweep(display.Printable):
     pieces: how many the sweep has. Of those, `computed` ran in this call and `failed` have an error.
     failures: the labels and the error of the first few that failed. The table's `error` column has all.
     fits, unconverged: the fits behind the table, and those among them that missed their tolerance.
+    devices: where the pieces ran, as the table's `device` column says of each.
     versions: the versions of jaxlasso that computed the pieces.
     data: for each table that was read, its family, its groups, and any columns that were left out unasked.
     """
@@ -29,14 +30,18 @@ class Sweep(display.Printable):
         self.data: dict[str, str] = {}
         self.failures: list[dict[str, Any]] = []
         totals: Counter[str] = Counter()
+        devices: set[str] = set()
         with pq.ParquetFile(table) as file:
             self.rows = file.metadata.num_rows
             counts = [name for name in _COUNTS if name in file.schema_arrow.names]
+            device = ["device"] if "device" in file.schema_arrow.names else []
             for group in range(file.num_row_groups):
-                rows = file.read_row_group(group, [*labels, *counts, "error"], use_threads=False)
+                rows = file.read_row_group(group, [*labels, *counts, *device, "error"], use_threads=False)
+                devices.update(rows["device"].drop_null().unique().to_pylist() if device else ())
                 failed = rows.filter(pc.is_valid(rows["error"])).select([*labels, "error"])
                 totals.update({name: pc.sum(rows[name]).as_py() or 0 for name in counts}, failed=len(failed))
                 self.failures += failed.slice(0, _SHOWN - len(self.failures)).to_pylist()
+        self.devices = sorted(devices)
         self.failed, self.fits, self.unconverged = (totals[name] for name in ("failed", *_COUNTS))
 
     def to_frame(self) -> Any:
@@ -46,7 +51,7 @@ class Sweep(display.Printable):
         return pd.read_parquet(self.table)
 
     def to_dict(self) -> dict[str, Any]:
-        return self._export("table rows pieces computed failed failures fits unconverged versions data")
+        return self._export("table rows pieces computed failed failures fits unconverged devices versions data")
 
     def describe_failures(self) -> str:
         lines = [f"{self.failed:,} of {self.pieces:,} pieces failed. Running the sweep again retries them."]
@@ -59,5 +64,6 @@ class Sweep(display.Printable):
         earlier = f", {self.pieces - self.computed:,} of them from an earlier run" * (self.computed < self.pieces)
         lines = [f"In '{name}', {decisions}." for name, decisions in self.data.items()]
         lines.append(f"{self.pieces - self.failed:,} of {self.pieces:,} pieces are done{earlier}.")
-        lines.append(f"{self.rows:,} rows from {self.fits:,} fits are in {self.table}")
+        where = f" on {' and '.join(self.devices)}" if self.devices else ""
+        lines.append(f"{self.rows:,} rows from {self.fits:,} fits{where} are in {self.table}")
         return "\n".join(lines)

@@ -7,7 +7,7 @@ import math
 import os
 import platform
 import warnings
-from collections.abc import Generator, Iterable
+from collections.abc import Generator
 from contextlib import closing
 from importlib.util import find_spec
 from typing import Any
@@ -46,11 +46,10 @@ def run_plan(
         missing = bytes(not folder.is_done(number) for number in range(total))
         if computed := sum(missing):
             folder.table.unlink(missing_ok=True)  # a table always agrees with the pieces beside it
-            numbers = (number for number in running_order(plan) if missing[number])
             workers = workers and min(workers, computed)
             with (
                 reporting(total - computed, total) as advance,
-                closing(_outcomes(plan, numbers, folder, client, workers, device)) as outcomes,
+                closing(_outcomes(plan, missing, folder, client, workers, device)) as outcomes,
             ):
                 for outcome in outcomes:
                     folder.write(outcome, None if manifest.is_ours else jaxlasso.__version__)
@@ -83,14 +82,15 @@ def _check_cluster(client: Any, workers: Any) -> None:
 
 
 def _outcomes(
-    plan: Plan, numbers: Iterable[int], folder: Folder, client: Any, workers: int | None, device: str
+    plan: Plan, missing: bytes, folder: Folder, client: Any, workers: int | None, device: str
 ) -> Generator[Outcome]:
     if client is None and not workers:
-        yield from local.outcomes(plan, numbers, device)
+        yield from local.outcomes(plan, missing, device)
         return
     from jaxlasso.sweeps import cluster
     from jaxlasso.sweeps.workers import connected, started
 
+    numbers = (number for number in running_order(plan) if missing[number])
     # One name for each folder: a resumed run replaces the data that a killed one left on the cluster.
     place = os.fsencode(f"{platform.node()}:{folder.path.resolve()}")
     name = f"jaxlasso-{hashlib.sha256(place).hexdigest()[:16]}"

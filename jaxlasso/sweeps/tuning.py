@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from jaxlasso.core.errors import InputError, check_integer
-from jaxlasso.engine.devices import is_worth_a_card
+from jaxlasso.engine.devices import is_worth_a_card, resolve
 from jaxlasso.selection.splits import check_seed
 from jaxlasso.studies.replicates import Row
 from jaxlasso.studies.tuning import SELECTORS, WIDTHS, TuningStudy, study_work, tuning_rows
@@ -39,6 +39,7 @@ class TuningPlan(NamedTuple):
         return {"p": self.widths[case], "block": repeat}
 
     def compute(self, case: int, repeat: int, device: str) -> pd.DataFrame:
+        device = resolve(device)
         numbers = range(self.replicates)[repeat * _BLOCK : (repeat + 1) * _BLOCK]
         return pd.DataFrame(
             {"replicate": row["replicate"], "selector": selector}

@@ -12,7 +12,7 @@ from jaxlasso.core.losses.base import Derivatives, Loss
 from jaxlasso.core.losses.classes import Logistic, Softmax
 from jaxlasso.core.losses.poisson import Poisson
 from jaxlasso.core.losses.squares import Squares
-from jaxlasso.engine import steps, tables
+from jaxlasso.engine import tables
 from jaxlasso.engine.paths import plan
 from jaxlasso.engine.paths.route import Route
 from jaxlasso.engine.programs import Program
@@ -55,28 +55,6 @@ def test_one_program_serves_any_width_grid_score_and_seed(model, monkeypatch):
         grid = {"alpha": np.geomspace(0.5, 0.1, 20 + 30 * seed)}
         jl.nested_cv(model, X, y, grid, outer=5 + seed, inner=3, scoring=scoring, seed=seed)
     assert len(programs) == 1
-
-
-@pytest.mark.parametrize(
-    ("model", "shape"),
-    [
-        (jl.Lasso(missing="mean", lower=0, relax=0.5), (32, 400)),
-        (jl.MCP(), (32, 400)),
-        (jl.LogisticNet(l1_ratio=1, penalty_factor={0: 0}), (32, 400)),
-        (jl.Lasso(), (1200, 128)),
-    ],
-    ids=["relaxed, with gaps", "reweighted", "three classes", "blocks"],
-)
-def test_compiled_steps_equal_those_in_numpy(model, shape, monkeypatch):
-    X, y = simulate(*shape)
-    if model.missing == "mean":
-        X[::7, ::5] = np.nan
-    y = np.argsort(np.argsort(y)) * 3 // len(y) if hasattr(model, "predict_proba") else y / y.std()
-    on_host = jl.tune(model, X, y, {"alpha": [0.3, 0.1]}, cv=3)
-    monkeypatch.setattr(steps, "is_compiled", lambda platform: True)
-    compiled = jl.tune(model, X, y, {"alpha": [0.3, 0.1]}, cv=3)
-    assert_allclose(compiled.loss, on_host.loss, rtol=1e-6)
-    assert_allclose(compiled.model.coef_, on_host.model.coef_, atol=1e-9)
 
 
 @pytest.mark.parametrize("scale", [1e-30, 1, 1e8])

@@ -22,6 +22,7 @@ from jaxlasso.linear.solvers.one_piece import in_one_piece
 _DEPENDENT = 1e-11  # a column with less of its variance outside the support's span cannot enter
 _PARALLEL = 1e-9  # a gradient that closes on its bound more slowly, as a duplicate's does, never meets it
 _MOST_STEPS_PER_COLUMN = 30
+_FEW_COLUMNS = 48  # calling a library for so small a product costs more than it does, and splits the walk into pieces
 _TIE = 1e-12  # a point this close to a knot, such as the top of an automatic grid, keeps the earlier support
 
 
@@ -40,7 +41,7 @@ class _Swept(NamedTuple):
     @classmethod
     def of(cls, gram: Array) -> _Swept:
         # More terms make a column dearer, and a product cheaper.
-        room = 16 if len(gram) <= 64 else 32 if len(gram) <= 512 else 64
+        room = 8 if len(gram) <= _FEW_COLUMNS else 16 if len(gram) <= 64 else 32 if len(gram) <= 512 else 64
         return cls(gram, jnp.zeros((room, len(gram))), jnp.zeros(room), jnp.int32(0))
 
     @property
@@ -48,7 +49,11 @@ class _Swept(NamedTuple):
         return self.pending < len(self.gains)
 
     def flushed(self) -> _Swept:
-        matrix = self.matrix + transposed(self.gains[:, None] * self.vectors) @ self.vectors
+        scaled = self.gains[:, None] * self.vectors
+        if len(self.matrix) <= _FEW_COLUMNS:
+            matrix = self.matrix + sum(left[:, None] * right for left, right in zip(scaled, self.vectors, strict=True))
+        else:
+            matrix = self.matrix + transposed(scaled) @ self.vectors
         return _Swept(matrix, self.vectors, jnp.zeros_like(self.gains), jnp.int32(0))
 
     def column(self, j: Array, support: Bool[Array, " features"], l2: Array) -> tuple[Array, Array]:
@@ -147,7 +152,8 @@ def from_the_top(problem: GramForm, terms: Terms, path: Path, max_iter: Array, s
 
         tableau = once_if(knot.tableau.pending > 0, _Swept.flushed, knot.tableau)
         knot = knot._replace(tableau=tableau._replace(pending=jnp.int32(0)))  # as a constant, XLA can count the trips
-        return in_one_piece(partial(lax.while_loop, may_go_on, to_next_knot, knot))
+        walk = partial(lax.while_loop, may_go_on, to_next_knot, knot)
+        return walk() if features <= _FEW_COLUMNS else in_one_piece(walk)
 
     value, count, tableau = problem.target, jnp.int32(0), _Swept.of(problem.rows)
     sign = rate = jnp.zeros(features)
@@ -167,7 +173,8 @@ def from_the_top(problem: GramForm, terms: Terms, path: Path, max_iter: Array, s
         lines=jnp.zeros((points + 1, 2, features)),
         has_line=each_point == 0,
     )
-    end = while_any_lane(unfinished, some_knots, first)
+    all_knots = partial(while_any_lane, unfinished, some_knots, first)
+    end = in_one_piece(all_knots) if features <= _FEW_COLUMNS else all_knots()
     line = rows(end.lines, lax.cummax(end.has_line * each_point))
     coefs = jnp.where((each_point < end.point)[:, None], line[:, 0] + path.l1[:, None] * line[:, 1], 0)
     return Solved(coefs, jnp.full(points, end.steps), path.count)
