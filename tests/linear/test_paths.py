@@ -20,11 +20,11 @@ def launched(monkeypatch):
     seen = set()
     fit = driver.fit
 
-    def record(job, attempt, lane, *others):
+    def record(job, attempt, *others):
         seen.add(
-            ("blocks" if lane.folds is not None else "whole" if attempt.is_whole else "working set", attempt.solver)
+            ("blocks" if job.shared.blocks else "whole" if attempt.is_whole else "working set", attempt.solver)
         )
-        return fit(job, attempt, lane, *others)
+        return fit(job, attempt, *others)
 
     monkeypatch.setattr(driver, "fit", record)
     return seen

@@ -93,8 +93,8 @@ class _Knot(NamedTuple):
     steps: Array
     point: Array  # how many have been passed
     # The line that the coefficients follow, as its value at l1 = 0 and its slope, at the first point of each segment.
+    # The other points have NaN.
     lines: Float[Array, "points+1 2 features"]
-    has_line: Bool[Array, " points"]
 
 
 def solve(problem: GramForm, terms: Terms, path: Path, limits: Limits, start: Array, slots: int) -> Solved:
@@ -141,9 +141,8 @@ def from_the_top(problem: GramForm, terms: Terms, path: Path, max_iter: Array, s
             barred=(knot.barred & ~leaving) | (is_j & ~changes),
             tableau=knot.tableau.swept(found, gain),
             steps=knot.steps + is_going,
-            point=jnp.where(is_going, (path.l1 >= l1 * (1 - _TIE)).sum(dtype=jnp.int32), knot.point),
+            point=(path.l1 >= l1 * (1 - _TIE)).sum(dtype=jnp.int32),
             lines=with_row(knot.lines, knot.point, line),
-            has_line=knot.has_line | (each_point == knot.point),
         )
 
     def some_knots(knot: _Knot) -> _Knot:
@@ -170,11 +169,10 @@ def from_the_top(problem: GramForm, terms: Terms, path: Path, max_iter: Array, s
         tableau=tableau,
         steps=count,
         point=count,
-        lines=jnp.zeros((points + 1, 2, features)),
-        has_line=each_point == 0,
+        lines=jnp.full((points + 1, 2, features), jnp.nan),
     )
     all_knots = partial(while_any_lane, unfinished, some_knots, first)
     end = in_one_piece(all_knots) if features <= _FEW_COLUMNS else all_knots()
-    line = rows(end.lines, lax.cummax(end.has_line * each_point))
+    line = rows(end.lines, lax.cummax(~jnp.isnan(end.lines[:-1, 0, 0]) * each_point))
     coefs = jnp.where((each_point < end.point)[:, None], line[:, 0] + path.l1[:, None] * line[:, 1], 0)
     return Solved(coefs, jnp.full(points, end.steps), path.count)
