@@ -16,7 +16,7 @@ from jaxtyping import Array, Bool, Float, Int
 from jaxlasso.core.lockstep import unless_in_a_batch
 from jaxlasso.trees import growth, splits
 from jaxlasso.trees.growth import Sample
-from jaxlasso.trees.primitives import first_best, stored, sum_by_node, take
+from jaxlasso.trees.primitives import first_best, stamped, stored, sum_by_node, take, unstamped
 from jaxlasso.trees.ranks import is_missing, rank_of, row_of, running_sums
 from jaxlasso.trees.splits import Settings, Splits, Sums
 from jaxlasso.trees.tiles import OneTile, Tiles, share
@@ -61,14 +61,6 @@ def grow(
     start = _Growing(jnp.int32(0), jnp.bool_(True), tiles.as_sorted(), ~sample.rows, root, growth.no_splits(depth))
     grown = lax.while_loop(lambda state: (state.levels < depth) & unless_in_a_batch(state.goes_on), add_level, start)
     return grown.tree, grown.node, grown.tiles
-
-
-class _Leaders(NamedTuple):
-    """For each place in a tile, the best score that any tile has there, and the first tile to have it."""
-
-    # Positive only if the latest tile took the lead. That spares a copy of the scores, and a pass over them.
-    signed_score: Float[Array, "width positions"]
-    tile: Int[Array, " cells"]  # flat, or XLA would not vectorise its update where the positions are few
 
 
 class _Level:
@@ -128,15 +120,15 @@ class _Level:
         place = lax.broadcasted_iota(jnp.int32, (shape.width, self.rows), 0)
         if isinstance(self.tiles, OneTile):
             return self._scores(jnp.int32(0)), place
-        # Plain zeros would be ready too early, as above.
-        nothing = stored(jnp.broadcast_to(0 * self.scale_here, place.shape))
-        leaders = self.tiles.fold(self._challenge, _Leaders(nothing, (nothing.ravel() > 0).astype(jnp.int32)))
-        return abs(leaders.signed_score), leaders.tile.reshape(place.shape) * shape.width + place
+        tiles = len(self.values) // shape.width
 
-    def _challenge(self, number: Array, leaders: _Leaders) -> _Leaders:
-        score, lead = self._scores(number), abs(leaders.signed_score)
-        signed_score = stored(jnp.where(score > lead + splits.TIE * self.scale_here, score, -lead))
-        return _Leaders(signed_score, jnp.where(signed_score.ravel() > 0, number, leaders.tile))
+        def challenge(number: Array, leaders: Array) -> Array:
+            score, (lead, _) = self._scores(number), unstamped(leaders, tiles)
+            return jnp.where(score > lead + splits.TIE * self.scale_here, stamped(score, number, tiles), leaders)
+
+        nothing = jnp.broadcast_to(self.scale_here < 0, place.shape)  # plain zeros would be ready too early, as above
+        score, tile = unstamped(self.tiles.fold(challenge, nothing.astype(jnp.int64)), tiles)
+        return score, tile * shape.width + place
 
     def _scores(self, number: Array) -> Float[Array, "width positions"]:
         """The `children_score` of every candidate in a tile."""

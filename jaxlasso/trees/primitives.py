@@ -155,6 +155,21 @@ def sum_by_node(terms: Float[Array, "rows sets"], node: Int[Array, " rows"], *, 
     return jax.ops.segment_sum(terms, node, nodes, mode="promise_in_bounds")
 
 
+def _last_bits(count: int) -> int:
+    return (1 << (count - 1).bit_length()) - 1
+
+
+def stamped(score: Float[Array, "*shape"], number: Array, count: int) -> Int[Array, "*shape"]:
+    """Scores of 0 or more, with their last few bits given up to a number under `count`. They keep their order."""
+    return lax.bitcast_convert_type(score, jnp.int64) & ~_last_bits(count) | number
+
+
+def unstamped(entry: Int[Array, "*shape"], count: int) -> tuple[Float[Array, "*shape"], Int[Array, "*shape"]]:
+    """The score and the number."""
+    last = _last_bits(count)
+    return lax.bitcast_convert_type(entry & ~last, jnp.float64), (entry & last).astype(jnp.int32)
+
+
 def _cells(column: Int[Array, "*width positions"]) -> Int[Array, "*width positions"]:
     return column * column.shape[-1] + lax.broadcasted_iota(jnp.int32, column.shape, column.ndim - 1)
 
@@ -164,23 +179,16 @@ def _first_best_in_one_pass(
 ) -> tuple[Array, Array]:
     """No score reaches memory, since ties are settled while the best is sought.
 
-    XLA fuses the scores only into a reduction of one array, so each carries its column in its last few bits.
+    XLA fuses the scores only into a reduction of one array, so each is stamped with its column.
     """
-    last_bits = (1 << (columns - 1).bit_length()) - 1
-
-    def size(entry: Array) -> Array:
-        return lax.bitcast_convert_type(entry & ~last_bits, jnp.float64)
-
     def winner(one: Array, other: Array) -> Array:
-        best, rival = jnp.maximum(one, other), jnp.minimum(one, other)
-        is_earlier_tie = (size(rival) >= size(best) - TIE) & (rival & last_bits < best & last_bits)
-        return best & ~last_bits | jnp.where(is_earlier_tie, rival, best) & last_bits
+        (best, own), (rival, its) = (unstamped(pick(one, other), columns) for pick in (jnp.maximum, jnp.minimum))
+        return stamped(best, jnp.where(rival >= best - TIE, jnp.minimum(own, its), own), columns)
 
-    relative = lax.bitcast_convert_type(score / jnp.where(scale > 0, scale, 1.0), jnp.int64)
-    entries = relative & ~last_bits | column
-    won = lax.optimization_barrier(lax.reduce(entries, np.int64(last_bits), winner, (0,)))
-    lead = size(won) * scale[0]
-    leader = _cells((won & last_bits).astype(jnp.int32))
+    entries = stamped(score / jnp.where(scale > 0, scale, 1.0), column, columns)
+    won = lax.reduce(entries, np.int64(_last_bits(columns)), winner, (0,))
+    relative, first = unstamped(lax.optimization_barrier(won), columns)
+    lead, leader = relative * scale[0], _cells(first)
     best = _by_node(lead, at, nodes, 0.0).max(axis=1)
     tied = jnp.where(lead >= take(best, at) - TIE * scale[0], leader, _NO_CELL)
     return best, _by_node(tied, at, nodes, _NO_CELL).min(axis=1)
