@@ -28,7 +28,6 @@ _USUAL_SHARE = 0.8  # of the lanes. In a nested CV, those of the final tuning ar
 _ROOMS, _ROOMS_FOR_BINS = (512, 4096, 32768), (64, 512, 4096)
 _MOST_SPARE_BYTES = 2**28
 _TILE_CELLS = 3072  # fewer, and starting each operation costs as much as doing it; more, and they leave the cache
-_SUBSET_TILE_CELLS = 2048  # subsets are often narrow, and each leaves part of its last tile empty
 _TILE_STEP = 8  # columns; one step is a tile of bins
 _MOST_ROUNDS = 512  # in one launch: enough for the default grids
 _MOST_NODES = 2**16  # in one launch's trees, whose room is cleared however few are grown
@@ -107,8 +106,7 @@ class Planner(NamedTuple):
             tile, rooms = _TILE_STEP, list(_ROOMS_FOR_BINS)
         else:
             least = min(plan.rows, _ROOMS[0])  # a lasso seldom keeps more columns than it has rows
-            cells = _SUBSET_TILE_CELLS if self.on_subsets else _TILE_CELLS
-            tile = min(_TILE_STEP * max(round(cells / plan.rows / _TILE_STEP), 1), max(least, size_class(widest)))
+            tile = min(_TILE_STEP * max(round(_TILE_CELLS / plan.rows / _TILE_STEP), 1), max(least, size_class(widest)))
             # Each tree would draw a lot for every spare column too.
             rooms = [least] if plan.sampled else [least, *_ROOMS]
 
