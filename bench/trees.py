@@ -21,7 +21,7 @@ from numpy.typing import NDArray
 
 from bench.measure import COLUMNS, CORES, machine, measure, table, verdict
 
-SMALL, LARGE = ("32x407", "116x21", "223x62"), "5000x50"
+SMALL, LARGE = ("32x407", "60x300", "116x21", "223x62"), "5000x50"
 DEPTHS, FOLDS, STAGES = (3, 6), 5, list(range(50, 501, 50))
 EACH, MEAN, LEVEL = 2, 3, 1
 

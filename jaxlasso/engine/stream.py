@@ -13,6 +13,7 @@ from jaxtyping import PyTree
 
 from jaxlasso.engine import launch, memory
 from jaxlasso.engine.devices import local_devices, resolve
+from jaxlasso.engine.padding import size_class
 from jaxlasso.engine.programs import Kernel, Program
 from jaxlasso.engine.settings import settings
 from jaxlasso.engine.threads import in_parallel, thread_count
@@ -22,6 +23,7 @@ Result = TypeVar("Result")
 Job = Generator[PyTree, PyTree, Result]
 
 _BATCH_BYTES = 2**32  # on the host: a thousand small lanes with their trees, which is enough to fill a GPU
+_SMALL_BATCH_BYTES = 2**28  # a GPU spends longer on starting its kernels than in them, so padding is free
 
 
 def takes_lanes_in_turn(device: str) -> bool:
@@ -86,7 +88,7 @@ class Stream:
         batches = launch.run(
             self.kernel,
             (),
-            jax.tree.map(lambda *leaves: np.stack(leaves) if len(leaves) > 1 else leaves[0][None], *lanes),
+            _stacked(lanes + lanes[-1:] * (self._capacity(len(lanes)) - len(lanes))),
             device=self.device,
             lane_bytes=self.lane_bytes,
             lockstep=False,
@@ -94,4 +96,30 @@ class Stream:
             finish=by_lane,
             **self.static,
         )
-        return [outputs for batch in batches for outputs in batch]
+        return [outputs for batch in batches for outputs in batch][: len(lanes)]
+
+    def _capacity(self, count: int) -> int:
+        """The lanes that a launch is padded to. On a GPU each number of them is a program, so there are few."""
+        if resolve(self.device) == "cpu":
+            return count
+        doublings = (count - 1).bit_length()
+        coarse = 4 ** math.ceil(doublings / 2)
+        if coarse * max(self.lane_bytes, self.host_bytes) <= min(_SMALL_BATCH_BYTES, memory.budget() // 2):
+            return coarse
+        return 1 << doublings if count <= size_class(1) else size_class(count)
+
+
+def _stacked(lanes: list[PyTree]) -> PyTree:
+    """One array for each leaf. Every core copies a share, since a GPU would wait as long for one as it then works."""
+    if len(lanes) == 1:
+        return jax.tree.map(lambda leaf: leaf[None], lanes[0])
+    batch = jax.tree.map(lambda leaf: np.empty((len(lanes), *leaf.shape), leaf.dtype), lanes[0])
+    size = math.ceil(len(lanes) / thread_count())
+
+    def copy(first: int) -> None:
+        own = slice(first, first + size)
+        jax.tree.map(lambda whole, *leaves: np.stack(leaves, out=whole[own]), batch, *lanes[own])
+
+    with settings(progress=False):
+        list(in_parallel(copy, range(0, len(lanes), size)))
+    return batch

@@ -12,12 +12,14 @@ from jaxlasso.engine import memory
 from jaxlasso.engine.padding import bucket, fine_class, pad, size_class
 from jaxlasso.engine.stream import Stream, takes_lanes_in_turn
 from jaxlasso.engine.threads import thread_count
-from jaxlasso.trees.bins import BINS, cut_table
+from jaxlasso.trees.bins import BINS, Bins, cut_table
 from jaxlasso.trees.boosting import Lane, Plan, boost
 from jaxlasso.trees.primitives import BLOCK
-from jaxlasso.trees.ranks import sort_table
+from jaxlasso.trees.ranks import Table, sort_table
 from jaxlasso.trees.splits import Settings
 from jaxlasso.trees.tiles import MOST_CELLS
+
+Features = tuple[Table | Bins, np.ndarray]  # and which columns vary
 
 NODE_BYTES = 37  # a split and two leaf values
 # Padded rows cost as much as real ones, so the classes are closer where a run takes longer beside a compilation.
@@ -153,20 +155,32 @@ def stream(plan: Plan, device: str) -> Stream:
     return launches
 
 
-def first_lane(
-    plan: Plan, X: np.ndarray, weight: np.ndarray, target: np.ndarray, margin: np.ndarray, settings: Settings, seed: int
-) -> Lane:
-    """The kernel's lane for these training rows, before any round."""
+def searchable(plan: Plan, X: np.ndarray, weight: np.ndarray) -> Features:
+    """These training rows as the kernel takes them."""
     table = cut_table(X, weight, plan.rows, plan.columns) if plan.binned else sort_table(X, plan.rows, plan.columns)
     is_as_first = (X[0] == X) | (np.isnan(X[0]) & np.isnan(X))
-    varies = pad(~is_as_first.all(axis=0), plan.columns)
+    return table, pad(~is_as_first.all(axis=0), plan.columns)
+
+
+def first_lane(
+    plan: Plan,
+    features: Features,
+    weight: np.ndarray,
+    target: np.ndarray,
+    margin: np.ndarray,
+    settings: Settings,
+    seed: int,
+) -> Lane:
+    """The kernel's lane before any round."""
     by_row = (pad(part, plan.rows) for part in (weight, target, margin))
     values = settings._asdict().items()
     settings = Settings._make(np.array(value, np.int32 if name == "max_depth" else float) for name, value in values)
-    return Lane._make((table, varies, *by_row, settings, np.uint32(seed), np.int32(0), np.int32(0)))
+    return Lane._make((*features, *by_row, settings, np.uint32(seed), np.int32(0), np.int32(0)))
 
 
 def _any_lane(plan: Plan) -> Lane:
     """For its shapes."""
     by_output, settings = np.zeros((plan.loss.predictors, 1)), Settings._make([0] * len(Settings._fields))
-    return first_lane(plan, np.zeros((1, 0)), np.ones(1), by_output, by_output, settings, 0)
+    return first_lane(
+        plan, searchable(plan, np.zeros((1, 0)), np.ones(1)), np.ones(1), by_output, by_output, settings, 0
+    )

@@ -7,7 +7,8 @@ sees only the run's training rows and columns, and returns trees, which the host
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +17,7 @@ from jaxlasso.core.data import Data, Lanes
 from jaxlasso.engine import memory
 from jaxlasso.engine.padding import pad
 from jaxlasso.engine.stream import Job
-from jaxlasso.models.tree_plans import NODE_BYTES, Planner, first_lane, stream, uses_bins
+from jaxlasso.models.tree_plans import NODE_BYTES, Features, Planner, first_lane, searchable, stream, uses_bins
 from jaxlasso.trees.boosting import Lane, Plan
 from jaxlasso.trees.forest import Forest
 from jaxlasso.trees.splits import Settings
@@ -48,7 +49,19 @@ def grow(data: Data, lanes: Lanes, runs: list[Run], planner: Planner) -> Iterato
     groups = _by_plan(lanes, [run for run in runs if run.trees.any()], planner)
     streams = {plan: stream(plan, data.device) for plan in groups}  # all first, so that they compile side by side
     for plan, group in groups.items():
-        yield from streams[plan].run([_grow(data, lanes, run, plan) for run in group])
+        features = _latest_features(data, lanes, plan)
+        yield from streams[plan].run([_grow(data, lanes, run, plan, features) for run in group])
+
+
+def _latest_features(data: Data, lanes: Lanes, plan: Plan) -> Callable[[Run], Features]:
+    """Runs that follow one another often differ only in their settings, and then share one sorted or binned table."""
+
+    @lru_cache(maxsize=2)
+    def of(lane: int, columns: tuple[int, ...]) -> Features:
+        rows = np.flatnonzero(lanes.train[lane])
+        return searchable(plan, data.X[np.ix_(rows, np.array(columns, int))], lanes.train[lane, rows])
+
+    return lambda run: of(run.lane, tuple(run.columns.tolist()))
 
 
 def _by_plan(lanes: Lanes, runs: list[Run], planner: Planner) -> dict[Plan, list[Run]]:
@@ -76,9 +89,9 @@ def _without_trees(data: Data, lanes: Lanes, run: Run) -> Grown:
     return Grown(run, np.stack([start[:, test]] * len(run.points)), forest)
 
 
-def _grow(data: Data, lanes: Lanes, run: Run, plan: Plan) -> Job[Grown]:
+def _grow(data: Data, lanes: Lanes, run: Run, plan: Plan, features: Callable[[Run], Features]) -> Job[Grown]:
     start, test = _start_and_test(data, lanes, run)
-    lane, unit = _as_lane(data, lanes, run, start, plan)
+    lane, unit = _as_lane(data, lanes, run, start, plan, features(run))
     X, added = data.X[np.ix_(test, run.columns)], np.zeros((len(run.trees), len(start), len(test)))
     X = pad(X, max(X.shape[1], 1))  # a leaf names column 0
     depth, total, parts = int(run.settings.max_depth), int(run.trees.max()), []
@@ -94,7 +107,9 @@ def _grow(data: Data, lanes: Lanes, run: Run, plan: Plan) -> Job[Grown]:
     return Grown(run, start[:, test] + unit * added, kept)
 
 
-def _as_lane(data: Data, lanes: Lanes, run: Run, start: np.ndarray, plan: Plan) -> tuple[Lane, float]:
+def _as_lane(
+    data: Data, lanes: Lanes, run: Run, start: np.ndarray, plan: Plan, features: Features
+) -> tuple[Lane, float]:
     """The kernel's lane before its first round, and the unit of its margins.
 
     A number is fitted as its residual from the start, in a power of two near the largest, so that no scale
@@ -108,8 +123,7 @@ def _as_lane(data: Data, lanes: Lanes, run: Run, start: np.ndarray, plan: Plan) 
         target, margin = (target - margin) / unit, np.zeros(margin.shape)
     with np.errstate(over="ignore"):
         settings = run.settings._replace(gamma=run.settings.gamma / unit / unit)
-    X = data.X[np.ix_(rows, run.columns)]
-    return first_lane(plan, X, weight, target, margin, settings, run.seed), unit
+    return first_lane(plan, features, weight, target, margin, settings, run.seed), unit
 
 
 def _in_data_units(forest: Forest, run: Run, unit: float) -> Forest:

@@ -181,6 +181,7 @@ def _first_best_in_one_pass(
 
     XLA fuses the scores only into a reduction of one array, so each is stamped with its column.
     """
+
     def winner(one: Array, other: Array) -> Array:
         (best, own), (rival, its) = (unstamped(pick(one, other), columns) for pick in (jnp.maximum, jnp.minimum))
         return stamped(best, jnp.where(rival >= best - TIE, jnp.minimum(own, its), own), columns)

@@ -6,7 +6,7 @@ import pytest
 
 from jaxlasso.core.losses.classes import Logistic
 from jaxlasso.core.losses.squares import Squares
-from jaxlasso.models.tree_plans import first_lane
+from jaxlasso.models.tree_plans import first_lane, searchable
 from jaxlasso.trees import bins
 from jaxlasso.trees.boosting import Plan, boost
 from jaxlasso.trees.forest import Forest
@@ -44,7 +44,8 @@ def table(seed, weights=False, missing=False):
 def lane(plan, X, y, weight, trees=TREES, **settings):
     rows = weight > 0
     target = np.atleast_2d(y)[:, rows]
-    first = first_lane(plan, X[rows], weight[rows], target, 0 * target, DEFAULTS._replace(**settings), seed=0)
+    features = searchable(plan, X[rows], weight[rows])
+    first = first_lane(plan, features, weight[rows], target, 0 * target, DEFAULTS._replace(**settings), seed=0)
     return first._replace(rounds=np.int32(trees))
 
 

@@ -98,6 +98,29 @@ def test_refits_use_the_program_of_the_deepest_trees(programs):
     assert len(programs["launched"]) <= 2 and programs["prepared"] == programs["launched"]
 
 
+@pytest.mark.parametrize(
+    ("lane_bytes", "capacities"),
+    [(2**20, [1, 4, 16, 64, 256, 320, 512, 640]), (2**27, [1, 2, 4, 8, 16, 32, 48, 80, 128, 208, 320, 512, 640])],
+)
+def test_a_gpu_gets_few_numbers_of_lanes_and_each_job_its_own_outputs(lane_bytes, capacities, monkeypatch):
+    launched = set()
+
+    def run(kernel, shared, lanes, finish, **options):
+        launched.add(len(lanes["x"]))
+        return [finish({"x": 2 * lanes["x"]}, slice(None))]
+
+    def job(number):
+        return (yield {"x": np.full(2, number)})["x"].sum()
+
+    monkeypatch.setattr(launch, "run", run)
+    monkeypatch.setattr(stream, "resolve", lambda device: "cuda")
+    with jl.settings(memory=2**34):
+        for count in [*range(1, 40), *range(40, 600, 37)]:
+            results = stream.Stream(boost, {}, "cuda", 1, lane_bytes).run([job(number) for number in range(count)])
+            assert list(results) == [4 * number for number in range(count)]
+    assert sorted(launched) == capacities
+
+
 @pytest.mark.parametrize("kind", [jl.BoostedTrees, jl.BoostedTreesClassifier])
 @pytest.mark.parametrize("in_turn", [True, False], ids=["alone", "together"])
 def test_a_run_that_takes_several_launches_is_the_same_run(kind, in_turn, monkeypatch):
