@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, Int
@@ -50,7 +52,10 @@ class Paths(NamedTuple):
     fill: Float[Array, " features"] | None
 
 
-def solve(shared: Shared, lane: Lane, *, metric: Metric | None, keep: bool, missing: bool) -> Paths:
+def solve(
+    shared: Shared, lane: Lane, *, metric: Metric | None, keep: bool, missing: bool, side_by_side: bool = False
+) -> Paths:
+    """With `side_by_side` the lane's paths advance together, which takes a device fewer kernels."""
     table, y, m = shared.table.take(lane.columns), shared.y[lane.response], lane.train.weight.sum()
     share = lane.train.weight / m
     x = design.take_rows(table.columns, lane.train)
@@ -65,7 +70,8 @@ def solve(shared: Shared, lane: Lane, *, metric: Metric | None, keep: bool, miss
         coef, mean_square, gap, steps = _path(problem, own.unit, weight, lane.ratio, l2, shared.max_iter)
         return coef, mean_square, jnp.maximum(gap, pilot_gap), steps
 
-    coef, mean_square, gap, steps = lax.map(both_stages, (lane.l2, lane.gamma))
+    each = jax.vmap(both_stages) if side_by_side else partial(lax.map, both_stages)
+    coef, mean_square, gap, steps = each((lane.l2, lane.gamma))
     loss = slopes = intercept = fill = None
     if metric is not None and lane.test is not None:
         eta = level + coef @ own.apply(design.take_rows(table.columns, lane.test), missing)

@@ -39,7 +39,11 @@ class Sample(NamedTuple):
         """(b − β)ᵀ Σ (b − β) for slopes b of shape (..., p): their excess error on a new row."""
         error = np.asarray(coef) - self.coef
         wrong = np.flatnonzero(error.reshape(-1, len(self.coef)).any(axis=0))
-        return np.asarray(((error[..., wrong] @ self.covariance_of(wrong)) * error[..., wrong]).sum(axis=-1))
+        return self.excess(error[..., wrong], wrong)
+
+    def excess(self, error: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        """The same, for slopes that are off by `error` on these columns, and right on all others."""
+        return np.asarray(((error @ self.covariance_of(columns)) * error).sum(axis=-1))
 
 
 @dataclass(frozen=True)

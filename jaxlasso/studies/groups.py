@@ -6,7 +6,8 @@ takes large groups, one after another, while the cores draw the next.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+import threading
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from dataclasses import dataclass, replace
@@ -28,6 +29,7 @@ from jaxlasso.engine.programs import Kernel, Program
 from jaxlasso.engine.progress import track
 from jaxlasso.engine.settings import current, settings
 from jaxlasso.engine.threads import in_parallel, one_blas_thread, thread_count
+from jaxlasso.linear.indexing import row, with_row
 from jaxlasso.studies.designs import Sample
 
 Result = TypeVar("Result")
@@ -37,6 +39,7 @@ _DEVICE_CAPACITIES = (1, 4, 16, 50, 200)
 _HOST_CAPACITY = 8
 _HOST_LAUNCH = 2  # tables; a launch first zeroes all of its outputs, those of its padding too
 _HOST_GROUP_BYTES = 2**24  # of tables, so that they stay in the shared cache
+_with_table = jax.jit(with_row, donate_argnums=0)  # in place
 
 
 class Draws(NamedTuple):
@@ -71,9 +74,9 @@ class Group:
 
     steps: steps.Steps
     numbers: Sequence[int]
-    samples: list[Sample]
-    y: np.ndarray  # (capacity, n)
-    stack: AnyArray | None  # on a device, the (capacity, p, n) columns; the host reads them from the samples
+    samples: list[Sample]  # on a device, their X has no columns
+    y: AnyArray  # (capacity, n)
+    stack: jax.Array | None  # on a device, the (capacity, p, n) columns
 
     @property
     def capacity(self) -> int:
@@ -83,13 +86,17 @@ class Group:
     def p(self) -> int:
         return len(self.samples[0].coef)
 
-    def launch(self, kernel: Kernel, shared: PyTree, lanes: np.ndarray, each: int) -> PyTree:
-        """`kernel(shared, lane)` for these numbers, out of `each` for every table. The outputs stay with the tables.
+    def table(self, place: int) -> np.ndarray:
+        """One table's X, on the host."""
+        return self.samples[place].X if self.stack is None else np.asarray(self.steps(row)(self.stack, place)).T
 
-        The host's outputs have a row for each of `lanes`. A device's have one for every possible number, so that
-        their shape never changes; the lanes that were not asked for are run as lane -1, which should do little.
+    def launch(self, kernel: Kernel, shared: PyTree, lanes: np.ndarray, each: int, **static: Hashable) -> PyTree:
+        """`kernel(shared, lane, **static)` for these numbers, out of `each` for every table.
+
+        The host's outputs have a row for each of `lanes`. A device's stay there, and have one for every possible
+        number, so that their shape never changes. Lanes that were not asked for run as lane -1, which should do little.
         """
-        program = Program(kernel, (), self.steps.platform, lockstep=self.stack is not None)
+        program = Program(kernel, tuple(static.items()), self.steps.platform, lockstep=self.stack is not None)
 
         def run(numbers: np.ndarray, count: int) -> PyTree:
             with numerics(self.steps.platform):
@@ -171,18 +178,20 @@ def _host_jobs(width: _Job[Result], threads: int) -> list[_Job[Result]]:
 
 
 def _device_jobs(width: _Job[Result], platform: str) -> list[_Job[Result]]:
-    """On both sides there must be room for the next group's tables, beside those of this one."""
-    room = memory.lanes_that_fit(min(width.most_tables, _DEVICE_CAPACITIES[-1]), 2 * width.sample_bytes)
-    room = memory.lanes_that_fit(room, 2 * 8 * width.n * width.draws.p + width.study.device_bytes, platform=platform)
+    """Two groups are held at once: their tables on the device, and the rest of their samples on the host."""
+    table_bytes = 8 * width.n * width.draws.p
+    room = memory.lanes_that_fit(min(width.most_tables, _DEVICE_CAPACITIES[-1]), 2 * (width.sample_bytes - table_bytes))
+    room = memory.lanes_that_fit(room, 2 * table_bytes + width.study.device_bytes, platform=platform)
     fitting = [size for size in _DEVICE_CAPACITIES if size <= room]
     capacity = next((size for size in fitting if size >= len(width.draws.numbers)), fitting[-1])
     return width.split(capacity, capacity)
 
 
-def _group(job: _Job[Result], platform: str, samples: list[Sample], stack: np.ndarray | None) -> Group:
-    where, y = steps.Steps(platform), np.zeros((job.capacity, job.n))
+def _group(job: _Job[Result], platform: str, samples: list[Sample], stack: jax.Array | None) -> Group:
+    y = np.zeros((job.capacity, job.n))
     y[: len(samples)] = [sample.y for sample in samples]
-    return Group(where, job.draws.numbers, samples, y, where.place(stack))
+    where = steps.Steps(platform)
+    return Group(where, job.draws.numbers, samples, where.place(y), stack)
 
 
 def _on_host(job: _Job[Result]) -> list[Result]:
@@ -192,16 +201,23 @@ def _on_host(job: _Job[Result]) -> list[Result]:
 
 
 def _stacked(job: _Job[Result], platform: str) -> Group:
-    """Each core writes the tables that it draws into one array, which goes to the device in one transfer."""
-    stack = np.zeros((job.capacity, job.draws.p, job.n))
+    """Each core sends a table as soon as it is drawn, and draws the next in the same memory."""
+    with numerics(platform):
+        stack, writing = jax.numpy.zeros((job.capacity, job.draws.p, job.n)), threading.Lock()
 
-    def drawn(place: int) -> Sample:
+    def sent(place: int) -> Sample:
+        nonlocal stack
         sample = job.draws.sample(job.draws.numbers[place], job.n)
-        stack[place] = sample.X.T
-        return sample._replace(X=stack[place].T)
+        with numerics(platform):
+            columns = jax.device_put(sample.X.T)
+            with writing:
+                stack = _with_table(stack, np.int32(place), columns)
+        return sample._replace(X=np.empty((job.n, 0)))
 
+    threads = memory.lanes_that_fit(thread_count(), 3 * job.sample_bytes)
     with settings(progress=False):
-        return _group(job, platform, list(in_parallel(drawn, range(len(job.draws.numbers)))), stack)
+        samples = list(in_parallel(sent, range(len(job.draws.numbers)), threads))
+    return _group(job, platform, samples, stack)
 
 
 def _on_device(jobs: list[_Job[Result]], platform: str) -> Iterator[Result]:

@@ -15,6 +15,7 @@ from jaxlasso.core.losses.squares import Squares
 from jaxlasso.core.metrics import Metric
 from jaxlasso.engine.padding import bucket, compact
 from jaxlasso.linear import adaptive
+from jaxlasso.linear.batched import padded, pick
 from jaxlasso.linear.design import Table
 from jaxlasso.models.adaptive import L2S, RATIOS, AdaptiveElasticNet, lane_bytes
 from jaxlasso.models.penalised import Screen
@@ -91,12 +92,12 @@ def tuning_of(n: int, p: int, screen: Screen, seed: int) -> Study[Row]:
 
 def _fitted(group: Group, kept: np.ndarray, columns: AnyArray, folds: _Folds) -> _Fits:
     lanes, each = np.arange(len(group.samples) * len(_ROW_SET)), len(_ROW_SET)
-    paths = group.launch(fit_fold, (columns, kept, group.y, folds), lanes, each)
+    paths = group.launch(fit_fold, (columns, kept, group.y, folds), lanes, each, side_by_side=group.stack is not None)
     fits: _Fits = jax.device_get(group.steps(_by_replicate)(paths, folds.test_size[_ROW_SET]))
     return _Fits(*(part[: len(group.samples)] for part in fits))
 
 
-def fit_fold(shared: tuple[jax.Array, jax.Array, jax.Array, _Folds], lane: jax.Array) -> _Fold:
+def fit_fold(shared: tuple[jax.Array, jax.Array, jax.Array, _Folds], lane: jax.Array, *, side_by_side: bool) -> _Fold:
     """One fold of one table. `shared` starts with what `screened` gives, and each table's y."""
     (columns, kept, y, folds), (table, fold) = shared, jnp.divmod(lane, len(_ROW_SET))
     screening = table, jnp.asarray(_SCREENING)[fold]
@@ -106,7 +107,9 @@ def fit_fold(shared: tuple[jax.Array, jax.Array, jax.Array, _Folds], lane: jax.A
     problem = adaptive.Shared(Table(own, jnp.zeros(len(own))), y, frame, jnp.int32(_MODEL.max_iter))
     axes = jnp.asarray(L2S), jnp.full(len(L2S), _MODEL.gamma), jnp.asarray(RATIOS)
     setting = adaptive.Lane(slots, table, train, test, *axes)
-    paths: Any = adaptive.solve(problem, setting, metric=Metric(Squares(), "mse"), keep=True, missing=False)
+    paths: Any = adaptive.solve(
+        problem, setting, metric=Metric(Squares(), "mse"), keep=True, missing=False, side_by_side=side_by_side
+    )
     return _Fold(paths.loss, paths.mean_square, paths.size, paths.coef, paths.gap.max())
 
 
@@ -129,23 +132,24 @@ def _scored(group: Group, kept: np.ndarray, fits: _Fits) -> Iterator[Row]:
     m, p, names = np.array(group.y.shape[1]), np.array(group.p), [*CRITERIA, *FOLDS]
     criteria = [criterion(Squares(), m * fits.mean_square, fits.size, m, p) for criterion in CRITERIA.values()]
     points = rules.least(np.concatenate([np.stack(criteria, axis=1), fits.losses], axis=1))
-    for i, (number, sample) in enumerate(zip(group.numbers, group.samples, strict=True)):
-        own = kept[i][kept[i] >= 0]
-        figures = {**_errors(sample, own, fits.coef[i, points[i], : len(own)]), "best_index": points[i]}
-        by_name = {key: dict(zip(names, values.tolist(), strict=True)) for key, values in figures.items()}
-        yield {"p": group.p, "replicate": int(number), **by_name, "converged": bool(fits.gap[i] <= _MODEL.tol)}
-
-
-def _errors(sample: Sample, kept: np.ndarray, coef: np.ndarray) -> dict[str, np.ndarray]:
-    """Of models with these slopes on the `kept` columns. Only those and the true columns can be in error."""
-    is_missed = sample.coef != 0
-    is_missed[kept] = False
-    scored = np.concatenate([kept, np.flatnonzero(is_missed)])
-    truth = Sample(np.empty(0), np.empty(0), sample.coef[scored], sample.covariance_of(scored))
-    slopes = np.zeros((len(coef), len(scored)))
-    slopes[:, : len(kept)] = coef
-    return {
-        "emse": truth.emse(slopes),
-        "true_selections": (slopes[:, truth.coef != 0] != 0).sum(axis=1),
-        "false_selections": (slopes[:, truth.coef == 0] != 0).sum(axis=1),
+    coef = pick(fits.coef, points)
+    truth = np.array([sample.coef[own] for sample, own in zip(group.samples, kept, strict=False)])
+    selected, true = np.count_nonzero(coef, axis=2), np.count_nonzero((coef != 0) & (truth[:, None] != 0), axis=2)
+    figures = {
+        "emse": np.array(list(map(_emse, group.samples, kept, coef))),
+        "true_selections": true,
+        "false_selections": selected - true,
+        "best_index": points,
     }
+    listed, converged = {key: values.tolist() for key, values in figures.items()}, (fits.gap <= _MODEL.tol).tolist()
+    for i, number in enumerate(group.numbers):
+        by_name = {key: dict(zip(names, values[i], strict=True)) for key, values in listed.items()}
+        yield {"p": group.p, "replicate": int(number), **by_name, "converged": converged[i]}
+
+
+def _emse(sample: Sample, kept: np.ndarray, coef: np.ndarray) -> np.ndarray:
+    """Of models with these slopes on the set `kept`. Only those and the true columns can be in error."""
+    kept, is_missed = kept[kept >= 0], sample.coef != 0
+    is_missed[kept] = False
+    scored = np.concatenate([kept, is_missed.nonzero()[0]])
+    return sample.excess(padded(coef[:, : len(kept)], len(scored)) - sample.coef[scored], scored)

@@ -12,7 +12,6 @@ from jaxlasso.models.adaptive import AdaptiveElasticNet
 from jaxlasso.models.penalised import Screen
 from jaxlasso.models.screens import ISIS, SIS
 from jaxlasso.selection.inputs import check_data
-from jaxlasso.studies.designs import Sample
 from jaxlasso.studies.groups import Group
 from jaxlasso.studies.rankers import OnDevice, OnHost
 
@@ -25,9 +24,7 @@ def screened(screen: Screen, group: Group, train: np.ndarray) -> tuple[np.ndarra
     """
     ranker = (OnHost if group.stack is None else OnDevice)(group, train)
     together = _together(screen, ranker, train, group.p)
-    sets = [
-        together[table] if table in together else _alone(screen, own, train) for table, own in enumerate(group.samples)
-    ]
+    sets = [together[at] if at in together else _alone(screen, group, at, train) for at in range(len(group.samples))]
     kept = np.full((group.capacity, len(train), max(own.shape[1] for own in sets)), -1, np.int32)
     for table, own in enumerate(sets):
         kept[table, :, : own.shape[1]] = own
@@ -47,8 +44,8 @@ def _together(screen: Screen, ranker: OnHost | OnDevice, train: np.ndarray, p: i
     return {table: own for table, own in enumerate(by_table) if ranker.is_trusted[table]}
 
 
-def _alone(screen: Screen, sample: Sample, train: np.ndarray) -> np.ndarray:
+def _alone(screen: Screen, group: Group, place: int, train: np.ndarray) -> np.ndarray:
     model = AdaptiveElasticNet()
-    data = check_data(model, sample.X, sample.y, device="cpu")
-    marked = screen.select(model, data, Lanes(train, np.zeros(len(train), int)), np.ones(len(sample.coef)))
+    data = check_data(model, group.table(place), group.samples[place].y, device="cpu")
+    marked = screen.select(model, data, Lanes(train, np.zeros(len(train), int)), np.ones(group.p))
     return positions_of(marked, marked.sum(axis=1).max())
