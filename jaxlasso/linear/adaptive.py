@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from functools import partial
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Float, Int, PyTree
 
 from jaxlasso.core.data import Rows
 from jaxlasso.core.metrics import Metric
@@ -55,7 +55,6 @@ class Paths(NamedTuple):
 def solve(
     shared: Shared, lane: Lane, *, metric: Metric | None, keep: bool, missing: bool, side_by_side: bool = False
 ) -> Paths:
-    """With `side_by_side` the lane's paths advance together, which takes a device fewer kernels."""
     table, y, m = shared.table.take(lane.columns), shared.y[lane.response], lane.train.weight.sum()
     share = lane.train.weight / m
     x = design.take_rows(table.columns, lane.train)
@@ -63,15 +62,13 @@ def solve(
     target, level = design.centred_response(y[lane.train.position], share, shared.frame)
     problem = DataForm(z, target).as_gram()
 
-    def both_stages(setting: tuple[Array, Array]) -> tuple[Array, Array, Array, Array]:
-        l2, gamma = setting
+    def both_stages(l2: Array, gamma: Array) -> tuple[Array, Array, Array, Array]:
         first, pilot_gap = _pilot(problem, own.unit, l2, m, shared.max_iter)
         weight = pilot.adaptive_weights(first * own.unit, jnp.sqrt(problem.total), m, gamma)
         coef, mean_square, gap, steps = _path(problem, own.unit, weight, lane.ratio, l2, shared.max_iter)
         return coef, mean_square, jnp.maximum(gap, pilot_gap), steps
 
-    each = jax.vmap(both_stages) if side_by_side else partial(lax.map, both_stages)
-    coef, mean_square, gap, steps = each((lane.l2, lane.gamma))
+    coef, mean_square, gap, steps = for_each(both_stages, lane.l2, lane.gamma, side_by_side=side_by_side)
     loss = slopes = intercept = fill = None
     if metric is not None and lane.test is not None:
         eta = level + coef @ own.apply(design.take_rows(table.columns, lane.test), missing)
@@ -81,6 +78,11 @@ def solve(
         fill = own.mean + table.pivot
     size = (coef != 0).sum(axis=-1, dtype=jnp.int32)
     return Paths(gap, steps, size, mean_square, loss, slopes, intercept, fill)
+
+
+def for_each(function: Callable[..., PyTree], *arrays: Array, side_by_side: bool) -> PyTree:
+    """`function` along the arrays' first axis. In turn each call stays in cache; side by side they share kernels."""
+    return jax.vmap(function)(*arrays) if side_by_side else lax.map(lambda own: function(*own), arrays)
 
 
 def pilot_support(shared: tuple[design.Table, Array], lane: screening.Lane, *, missing: bool) -> tuple[Array, Array]:

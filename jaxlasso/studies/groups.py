@@ -37,7 +37,7 @@ DesignFunction = Callable[[np.random.Generator, int], tuple[object, ...]]
 # Each is compiled anew. A sweep's block has 50 tables, and by default a width has 200.
 _DEVICE_CAPACITIES = (1, 4, 16, 50, 200)
 _HOST_CAPACITY = 8
-_HOST_LAUNCH = 2  # tables; a launch first zeroes all of its outputs, those of its padding too
+_HOST_LANES = 24  # a launch first zeroes all of its outputs, those of its padding too
 _HOST_GROUP_BYTES = 2**24  # of tables, so that they stay in the shared cache
 _with_table = jax.jit(with_row, donate_argnums=0)  # in place
 
@@ -106,9 +106,8 @@ class Group:
             numbers = np.full(self.capacity * each, -1, np.int32)
             numbers[lanes] = lanes
             return run(numbers, len(numbers))
-        size = _HOST_LAUNCH * each
-        batches = [lanes[at : at + size].astype(np.int32) for at in range(0, len(lanes), size)]
-        parts = [jax.device_get(run(pad(own, size), len(own))) for own in batches]
+        batches = [lanes[at : at + _HOST_LANES].astype(np.int32) for at in range(0, len(lanes), _HOST_LANES)]
+        parts = [jax.device_get(run(pad(own, _HOST_LANES), len(own))) for own in batches]
         return jax.tree.map(lambda *leaves: (np.concatenate(leaves) if leaves[1:] else leaves[0])[: len(lanes)], *parts)
 
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jaxtyping import Array
 
 from jaxlasso.core.arrays import AnyArray
 from jaxlasso.core.data import Rows
@@ -52,24 +53,14 @@ class _Folds(NamedTuple):
     test_size: np.ndarray
 
 
-class _Fold(NamedTuple):
-    """Each field but `gap` starts with (paths, points), as in `adaptive.Paths`."""
-
-    loss: AnyArray
-    mean_square: AnyArray
-    size: AnyArray
-    coef: AnyArray
-    gap: AnyArray  # the largest
-
-
 class _Fits(NamedTuple):
-    """All that the selectors need of each replicate. Only the losses come from its folds."""
+    """All that the selectors need of a replicate. Only the losses come from its folds."""
 
-    losses: AnyArray  # (tables, schemes, points)
-    mean_square: AnyArray  # (tables, points)
-    size: AnyArray  # (tables, points)
-    coef: AnyArray  # (tables, points, slots)
-    gap: AnyArray  # (tables,): the largest in any fold
+    losses: AnyArray  # (schemes, points)
+    mean_square: AnyArray  # (points,)
+    size: AnyArray  # (points,)
+    coef: AnyArray  # (points, slots)
+    gap: AnyArray  # the largest in any fold
 
 
 def tuning_of(n: int, p: int, screen: Screen, seed: int) -> Study[Row]:
@@ -91,39 +82,32 @@ def tuning_of(n: int, p: int, screen: Screen, seed: int) -> Study[Row]:
 
 
 def _fitted(group: Group, kept: np.ndarray, columns: AnyArray, folds: _Folds) -> _Fits:
-    lanes, each = np.arange(len(group.samples) * len(_ROW_SET)), len(_ROW_SET)
-    paths = group.launch(fit_fold, (columns, kept, group.y, folds), lanes, each, side_by_side=group.stack is not None)
-    fits: _Fits = jax.device_get(group.steps(_by_replicate)(paths, folds.test_size[_ROW_SET]))
-    return _Fits(*(part[: len(group.samples)] for part in fits))
+    count, shared = len(group.samples), (columns, kept, group.y, folds)
+    fits = group.launch(fit_replicate, shared, np.arange(count), 1, side_by_side=group.stack is not None)
+    return _Fits(*(part[:count] for part in jax.device_get(fits)))
 
 
-def fit_fold(shared: tuple[jax.Array, jax.Array, jax.Array, _Folds], lane: jax.Array, *, side_by_side: bool) -> _Fold:
-    """One fold of one table. `shared` starts with what `screened` gives, and each table's y."""
-    (columns, kept, y, folds), (table, fold) = shared, jnp.divmod(lane, len(_ROW_SET))
-    screening = table, jnp.asarray(_SCREENING)[fold]
-    own, slots = columns[screening], jnp.where((kept[screening] >= 0) & (lane >= 0), jnp.arange(kept.shape[2]), -1)
-    train, test = jax.tree.map(lambda leaf: leaf[jnp.asarray(_ROW_SET)[fold]], (folds.train, folds.test))
-    frame = jax.tree.map(jnp.asarray, _MODEL.frame)
-    problem = adaptive.Shared(Table(own, jnp.zeros(len(own))), y, frame, jnp.int32(_MODEL.max_iter))
+def fit_replicate(shared: tuple[Array, Array, Array, _Folds], table: Array, *, side_by_side: bool) -> _Fits:
+    """Every fold of one table. `shared` starts with the columns and the sets from `screened`, and each table's y."""
+    (columns, kept, y, folds), mse = shared, Metric(Squares(), "mse")
+    frame, max_iter = jax.tree.map(jnp.asarray, _MODEL.frame), jnp.int32(_MODEL.max_iter)
     axes = jnp.asarray(L2S), jnp.full(len(L2S), _MODEL.gamma), jnp.asarray(RATIOS)
-    setting = adaptive.Lane(slots, table, train, test, *axes)
-    paths: Any = adaptive.solve(
-        problem, setting, metric=Metric(Squares(), "mse"), keep=True, missing=False, side_by_side=side_by_side
-    )
-    return _Fold(paths.loss, paths.mean_square, paths.size, paths.coef, paths.gap.max())
 
+    def fold(screening: Array, row_set: Array) -> adaptive.Paths:
+        own = Table(columns[table, screening], jnp.zeros(kept.shape[2]))
+        slots = jnp.where((kept[table, screening] >= 0) & (table >= 0), jnp.arange(kept.shape[2]), -1)
+        train, test = jax.tree.map(lambda leaf: leaf[row_set], (folds.train, folds.test))
+        problem, lane = adaptive.Shared(own, y, frame, max_iter), adaptive.Lane(slots, table, train, test, *axes)
+        return adaptive.solve(problem, lane, metric=mse, keep=True, missing=False, side_by_side=side_by_side)
 
-def _by_replicate(paths: _Fold, test_size: AnyArray) -> _Fits:
-    xp, each = test_size.__array_namespace__(), len(_ROW_SET)
-    tables, points = len(paths.gap) // each, len(L2S) * len(RATIOS)
-    loss = paths.loss.reshape(tables, each, points)
-    losses = [xp.average(loss[:, own], axis=1, weights=test_size[own]) for own in FOLDS.values()]
+    paths = adaptive.for_each(fold, jnp.asarray(_SCREENING), jnp.asarray(_ROW_SET), side_by_side=side_by_side)
+    loss, test_size = paths.loss.reshape(len(_ROW_SET), -1), folds.test_size[_ROW_SET]
     return _Fits(
-        losses=xp.stack(losses, axis=1),
-        mean_square=paths.mean_square[::each].reshape(tables, points),
-        size=paths.size[::each].reshape(tables, points),
-        coef=paths.coef[::each].reshape(tables, points, -1),
-        gap=paths.gap.reshape(tables, each).max(axis=1),
+        losses=jnp.stack([jnp.average(loss[own], axis=0, weights=test_size[own]) for own in FOLDS.values()]),
+        mean_square=paths.mean_square[0].ravel(),
+        size=paths.size[0].ravel(),
+        coef=paths.coef[0].reshape(-1, kept.shape[2]),
+        gap=paths.gap.max(),
     )
 
 

@@ -77,7 +77,7 @@ def test_on_a_device_a_new_seed_compiles_nothing_and_a_table_s_place_changes_no_
         assert len(list(tuning_rows(P, range(2), seed=1, design=DESIGN))) == 2
     finally:
         jax.monitoring.unregister_event_duration_listener(listen)
-    assert not any(compiles) and kernels == {("pilot_round", True, 4 * 12), ("fit_fold", True, 4 * 23)}
+    assert not any(compiles) and kernels == {("pilot_round", True, 4 * 12), ("fit_replicate", True, 4)}
 
 
 @pytest.mark.parametrize("screen", [jl.ISIS(), jl.SIS(5), jl.ANOVA(), jl.ISIS(4, "scad")], ids=repr)
