@@ -17,7 +17,7 @@ from bench.measure import COLUMNS, CORES, ONE_THREAD, machine, measure, seconds,
 
 WIDTHS = (200, 400, 1000, 2000, 5000)
 LOOP_TOL = 1e-4
-TARGET = 3
+TARGET = 8
 
 
 def _sample(p, number):
@@ -114,7 +114,7 @@ def study_table(replicates, loop_replicates):
     print(table([f"{len(WIDTHS)} widths × {replicates} replicates", *COLUMNS], rows))
     print(
         f"Speed-up: {scaled / ours.warm:.1f}× warm, {scaled / ours.first:.1f}× on the first call; "
-        f"{TARGET}× is {verdict(scaled / ours.first >= TARGET)}, and 2 GiB is {verdict(ours.peak < 2**31)}. "
+        f"{TARGET}× warm is {verdict(scaled / ours.warm >= TARGET)}, and 2 GiB is {verdict(ours.peak < 2**31)}. "
         f"The two EMSEs agree to 1% in {np.mean(np.abs(ratios - 1) < 0.01):.1%} of the choices.\n"
     )
 
