@@ -5,7 +5,6 @@ They usually settle which columns are the strongest. Where they do not, only the
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -46,14 +45,15 @@ def _marginal(columns: np.ndarray, share: np.ndarray, response: np.ndarray) -> P
     return Parts(along, square - mean * mean, square)
 
 
-def given(columns: np.ndarray, alone: Parts, directions: Sequence[np.ndarray]) -> Parts:
-    """From lanes' parts with no support, and their `screening.directions`, which make one product with the table."""
-    lanes = np.arange(len(directions))
-    rows = np.concatenate([own[:1] for own in directions] + [own[1:] for own in directions], dtype=np.float32)
-    owner = np.repeat(np.append(-1, lanes), [len(lanes), *(len(own) - 1 for own in directions)])
-    projections = columns @ rows.T
-    along = np.ascontiguousarray(projections[:, : len(lanes)].T)
-    explained = np.square(projections, out=projections) @ (owner[:, None] == lanes).astype(np.float32)
+def given(columns: np.ndarray, alone: Parts, residuals: np.ndarray, basis: np.ndarray, owner: np.ndarray) -> Parts:
+    """From lanes' parts with no support, and their `screening.directions`, which make one product with the table.
+
+    `residuals` has the first direction of each lane. `basis` has their others, and `owner` the lane of each.
+    """
+    lanes = len(residuals)
+    projections = columns @ np.concatenate([residuals, basis], dtype=np.float32).T
+    along, owns = projections[:, :lanes].T.copy(), np.append(np.full(lanes, -1), owner)[:, None] == np.arange(lanes)
+    explained = np.square(projections, out=projections) @ owns.astype(np.float32)
     return Parts(along, alone.left - explained.T, alone.square)
 
 

@@ -6,11 +6,13 @@ alone, and note the tables on which those lose digits.
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import jax
 import numpy as np
 
 from jaxlasso.core.arrays import AnyArray
-from jaxlasso.engine.padding import aligned_zeros, bucket, pad
+from jaxlasso.engine.padding import aligned_zeros, bucket
 from jaxlasso.linear import adaptive, candidates, coarse_screening, screening
 from jaxlasso.linear.batched import pick
 from jaxlasso.linear.coarse_screening import Parts
@@ -61,6 +63,20 @@ class OnDevice(_Tables):
         return self.step(candidates.strongest)(partial, count, support)
 
 
+class _Directions(NamedTuple):
+    """The `screening.directions` of some lanes."""
+
+    lanes: np.ndarray  # rising
+    rows: np.ndarray  # (lanes, 1 + slots, n)
+    used: np.ndarray  # (lanes, slots)
+
+    def of(self, lanes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The first direction of each of these lanes; their others; and which of the lanes each of those is from."""
+        at = self.lanes.searchsorted(lanes)
+        owner, slot = self.used[at].nonzero()
+        return self.rows[at, 0], self.rows[at[owner], 1 + slot], owner
+
+
 class OnHost(_Tables):
     """Only the lanes that are going are fitted, and only the directions in use are multiplied, first in float32."""
 
@@ -77,17 +93,17 @@ class OnHost(_Tables):
             each = zip(self._tables, np.split(response, count), strict=True)
             found = [coarse_screening.rounded(columns, share[:sets], own) for columns, own in each]
         self._coarse, self._alone = [coarse for coarse, _ in found], [parts for _, parts in found]
-        self._directions = dict(enumerate(response[:, None]))
+        self._last = _Directions(np.arange(len(y)), response[:, None], np.zeros((len(y), 0), bool))
         is_finite = [np.isfinite(own.square).all() for own in self._alone]
         self.is_trusted = np.isfinite(sd).reshape(count, sets).all(axis=1) & is_finite
 
-    def columns(self, kept: np.ndarray, lanes: np.ndarray | None = None) -> np.ndarray:
-        """As on a device, for these lanes or all. The array is overwritten by the next call."""
-        sets, n = self._train.shape
-        if self._gathered.shape != (shape := (self._group.capacity, sets, kept.shape[1], n)):
+    def columns(self, kept: np.ndarray) -> np.ndarray:
+        """As on a device, for each table that has any. The array is overwritten by the next call."""
+        by_table = kept.reshape(self._group.capacity, len(self._train), -1)
+        if self._gathered.shape != (shape := (*by_table.shape, self._train.shape[1])):
             self._gathered = aligned_zeros(shape)
-        for lane in range(len(self._tables) * sets) if lanes is None else lanes.tolist():
-            self._tables[lane // sets].take(kept[lane], 0, self._gathered[divmod(lane, sets)], "clip")
+        for table in np.flatnonzero((by_table[:, :, 0] >= 0).any(axis=1)):
+            self._tables[table].take(by_table[table], axis=0, out=self._gathered[table], mode="clip")
         return self._gathered
 
     def strongest(self, count: np.ndarray, most: int) -> np.ndarray:
@@ -95,22 +111,19 @@ class OnHost(_Tables):
         return self._best(np.arange(len(count)), self._alone, count, none)
 
     def used(self, going: np.ndarray, kept: np.ndarray, penalty: str) -> np.ndarray:
-        used, padded = np.zeros(kept.shape, bool), pad(kept, self._group.capacity * len(self._train), 0, -1)
-        used[going], directions = self._round(self.columns(kept, going), padded, going)
-        self._last_round = going, directions, np.c_[np.ones(len(going), bool), used[going]]
+        used, asked = np.zeros(kept.shape, bool), np.full((self._group.capacity * len(self._train), kept.shape[1]), -1)
+        asked[going] = kept[going]
+        found, directions = self._round(self.columns(asked), asked, going)
+        used[going], self._last = found, _Directions(going, directions, found)
         return used
 
     def strongest_given(self, going: np.ndarray, support: np.ndarray, count: np.ndarray) -> np.ndarray:
-        fitted, directions, is_needed = self._last_round
-        places = zip(going.tolist(), fitted.searchsorted(going), strict=True)
-        self._directions = {lane: directions[at][is_needed[at]] for lane, at in places}
-        tables, row_sets = np.divmod(going, len(self._train))
-        parts = []
+        (tables, row_sets), parts = np.divmod(going, len(self._train)), []
         for table in np.unique(tables):
-            alone = Parts(*(part[row_sets[tables == table]] for part in self._alone[table]))
-            own = [self._directions[lane] for lane in going[tables == table]]
+            own = tables == table
+            alone = Parts(*(part if own.sum() == len(part) else part[row_sets[own]] for part in self._alone[table]))
             with np.errstate(all="ignore"):
-                parts.append(coarse_screening.given(self._coarse[table], alone, own))
+                parts.append(coarse_screening.given(self._coarse[table], alone, *self._last.of(going[own])))
         others = np.full_like(support, -1)
         others[going] = self._best(going, parts, count[going], support[going])
         return others
@@ -128,11 +141,11 @@ class OnHost(_Tables):
 
     def _exactly(self, lane: int, is_asked: np.ndarray) -> np.ndarray:
         table, row_set = divmod(lane, len(self._train))
-        columns = self._tables[table][is_asked]
+        columns, directions = self._tables[table][is_asked], np.concatenate(self._last.of(np.array([lane]))[:2])
         with np.errstate(all="ignore"):
             alone = screening.correlations(columns, (self._train[row_set, None], self._group.y[table, None]))
             self.is_trusted[table] &= alone.accurate[0]
-            return np.asarray(screening.from_projections(self._directions[lane] @ columns.T, alone.variance[0]))
+            return np.asarray(screening.from_projections(directions @ columns.T, alone.variance[0]))
 
 
 def pilot_round(shared: tuple[jax.Array, ...], lane: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:

@@ -147,7 +147,7 @@ def test_bounds_from_float32_leave_out_none_of_the_strongest(scale, shift):
     order = 10 + np.argsort(-np.abs(left[10:] @ basis[11]) / np.linalg.norm(left[10:], axis=1).clip(1e-9))
     share, response, _ = screening.shares_and_responses(np.ones((1, N)), y[None])
     coarse, alone = coarse_screening.rounded(scale * columns + shift, share, response)
-    parts = coarse_screening.given(coarse, alone, [basis[[11, *range(1, 11)]] / np.sqrt(N)])
+    parts = coarse_screening.given(coarse, alone, basis[11:] / np.sqrt(N), basis[1:11] / np.sqrt(N), np.zeros(10))
     for count in range(1, 31):
         (marked,) = coarse_screening.contenders(parts, N, np.array([count]), np.array([[*range(10), *[-1] * 20]]))
         assert marked[order[:count]].all() and not marked[:10].any()
