@@ -11,6 +11,7 @@ from jax import lax
 from jaxtyping import Array, Float, Int, PyTree
 
 from jaxlasso.core.data import Rows
+from jaxlasso.core.lockstep import most_of_lanes
 from jaxlasso.core.metrics import Metric
 from jaxlasso.linear import design, pilot, screening
 from jaxlasso.linear.certificate import certify
@@ -93,14 +94,23 @@ def pilot_support(shared: tuple[design.Table, Array], lane: screening.Lane, *, m
     return _support(problem, lane.weight.sum(), max_iter)
 
 
-def screening_round(x: Float[Array, "slots n"], own: screening.Lane, max_iter: Array) -> tuple[Array, Array, Array]:
-    """As `pilot_support` for a lane that brings its own columns, with the support's weighted directions."""
+def screening_round(
+    x: Float[Array, "slots n"], own: screening.Lane, size: Array, max_iter: Array
+) -> tuple[Array, Array, Array]:
+    """As `pilot_support` for a lane that brings its own columns, with the support's weighted directions.
+
+    A support that fills the screen's `size` ends the search, so its directions may be left at 0.
+    """
     assert own.given is not None
     table, m = design.Table(jnp.where(own.given[:, None] >= 0, x, 0), jnp.zeros(len(x))), own.weight.sum()
     z, y = screening.standardised(table, own, False)
     problem = DataForm(z, y).as_gram()
     used, gap = _support(problem, m, max_iter)
-    return used, gap, screening.directions(z, problem.rows, y, used) * jnp.sqrt(own.weight / m)
+
+    def directions() -> Array:
+        return screening.directions(z, problem.rows, y, used) * jnp.sqrt(own.weight / m)
+
+    return used, gap, lax.cond(most_of_lanes(used.sum() < size), directions, lambda: jnp.zeros((1 + len(z), len(y))))
 
 
 def _support(problem: GramForm, m: Array, max_iter: Array) -> tuple[Array, Array]:

@@ -14,7 +14,7 @@ from jaxlasso.linear import candidates
 _ROUNDOFF = 2.0**-24
 _SPARE_TERMS = 16  # roundings beside a product's own: of its operands, and of the bounds' arithmetic
 _OFF_CENTRE = 0.2  # a variance under this share of the mean square
-_LOST = np.float32(1e-30)  # a variance may lose this much to underflow
+_LOST = np.float32(1e-30)  # a sum may lose this much to underflow
 
 
 class Parts(NamedTuple):
@@ -65,12 +65,12 @@ def contenders(parts: Parts, n: int, count: np.ndarray, taken: np.ndarray) -> np
     """
     unit = np.float32((n + _SPARE_TERMS) * _ROUNDOFF)
     terms = 4 + 2 * np.sqrt((taken >= 0).sum(axis=1, keepdims=True), dtype=np.float32)
-    size, off = np.abs(parts.along), unit * np.sqrt(parts.square)
-    doubt = unit * terms * parts.square + _LOST
-    is_clear = parts.left > doubt
     with np.errstate(all="ignore"):
-        least = np.where(is_clear, np.maximum(size - off, 0) / np.sqrt(parts.left + doubt), 0)
-        most = np.where(is_clear, (size + off) / np.sqrt(parts.left - doubt), np.inf)
+        size, off = np.abs(parts.along), unit * np.sqrt(parts.square) + _LOST
+        doubt = unit * terms * parts.square + _LOST
+        least, most = (size - off) / np.sqrt(parts.left + doubt), (size + off) / np.sqrt(parts.left - doubt)
+    is_unclear = ~(parts.left > doubt)
+    least[is_unclear], most[is_unclear] = 0, np.inf
     is_taken = candidates.marks(taken, size.shape[1])
     least[is_taken] = most[is_taken] = -1
     return most >= candidates.last_of_best(least, count, taken.shape[1])

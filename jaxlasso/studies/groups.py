@@ -20,7 +20,7 @@ from jaxtyping import PyTree
 
 from jaxlasso.core.arrays import AnyArray
 from jaxlasso.core.errors import InputError, TooLargeError
-from jaxlasso.engine import memory, steps
+from jaxlasso.engine import memory
 from jaxlasso.engine.devices import numerics
 from jaxlasso.engine.launch import is_out_of_memory
 from jaxlasso.engine.padding import pad
@@ -28,6 +28,7 @@ from jaxlasso.engine.process import check_not_forked
 from jaxlasso.engine.programs import Kernel, Program
 from jaxlasso.engine.progress import track
 from jaxlasso.engine.settings import current, settings
+from jaxlasso.engine.steps import Steps
 from jaxlasso.engine.threads import in_parallel, one_blas_thread, thread_count
 from jaxlasso.linear.indexing import row, with_row
 from jaxlasso.studies.designs import Sample
@@ -72,7 +73,7 @@ class Draws(NamedTuple):
 class Group:
     """Tables of one shape. Programs are compiled for `capacity` of them, and those past the last sample are zero."""
 
-    steps: steps.Steps
+    steps: Steps
     numbers: Sequence[int]
     samples: list[Sample]  # on a device, their X has no columns
     y: AnyArray  # (capacity, n)
@@ -96,7 +97,7 @@ class Group:
         The host's outputs have a row for each of `lanes`. A device's stay there, and have one for every possible
         number, so that their shape never changes. Lanes that were not asked for run as lane -1, which should do little.
         """
-        program = Program(kernel, tuple(static.items()), self.steps.platform, lockstep=self.stack is not None)
+        program = Program(kernel, tuple(static.items()), self.steps.platform, self.stack is not None, in_order=True)
 
         def run(numbers: np.ndarray, count: int) -> PyTree:
             with numerics(self.steps.platform):
@@ -158,7 +159,7 @@ def in_groups(draws: Sequence[Draws], plan: Callable[[int, int], Study[Result]],
     check_not_forked()
     memory.keep_freed_memory()
     widths = [_Job.of(own, plan) for own in draws]
-    if steps.is_compiled(platform):
+    if Steps(platform).are_compiled:
         jobs = [job for width in widths for job in _device_jobs(width, platform)]
         yield from track(_on_device(jobs, platform), sum(len(own.numbers) for own in draws), "Simulating")
     elif widths:
@@ -170,7 +171,7 @@ def in_groups(draws: Sequence[Draws], plan: Callable[[int, int], Study[Result]],
 
 
 def _host_jobs(width: _Job[Result], threads: int) -> list[_Job[Result]]:
-    """All have one capacity, and so the same programs, which round alike. Padding is never touched."""
+    """All have one capacity, and so the same programs, which round alike. Padding costs nothing."""
     room = memory.lanes_that_fit(threads * _HOST_CAPACITY, width.host_bytes) // threads
     in_cache, even_share = _HOST_GROUP_BYTES // width.sample_bytes, -(-len(width.draws.numbers) // threads)
     return width.split(max(min(room, width.most_tables, in_cache, even_share), 1), _HOST_CAPACITY)
@@ -189,7 +190,7 @@ def _device_jobs(width: _Job[Result], platform: str) -> list[_Job[Result]]:
 def _group(job: _Job[Result], platform: str, samples: list[Sample], stack: jax.Array | None) -> Group:
     y = np.zeros((job.capacity, job.n))
     y[: len(samples)] = [sample.y for sample in samples]
-    where = steps.Steps(platform)
+    where = Steps(platform)
     return Group(where, job.draws.numbers, samples, where.place(y), stack)
 
 

@@ -6,9 +6,10 @@ alone, and note the tables on which those lose digits.
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from jaxlasso.core.arrays import AnyArray
@@ -17,21 +18,33 @@ from jaxlasso.linear import adaptive, candidates, coarse_screening, screening
 from jaxlasso.linear.batched import pick
 from jaxlasso.linear.coarse_screening import Parts
 from jaxlasso.models.adaptive import AdaptiveElasticNet
+from jaxlasso.models.screens import SIS, Ranker
 from jaxlasso.studies.groups import Group
 
 _MOST_STEPS = AdaptiveElasticNet().max_iter
 
 
 class _Tables:
-    """is_trusted: for each table, whether its ranks can be relied on so far. `correlate` comes first."""
+    """is_trusted: for each table, whether its ranks can be relied on so far."""
 
     def __init__(self, group: Group, train: np.ndarray) -> None:
         self.step, self._group, self._train = group.steps, group, train
-        self.is_trusted = np.zeros(0, bool)
+        self.is_trusted, self._size = np.zeros(0, bool), np.zeros(0, int)
+
+    def screen(self, screen: SIS) -> np.ndarray:
+        """The (tables, row sets, slots) sets that the screen keeps."""
+        self._size = screen.sizes(self._train, self._group.p)
+        self._correlate()
+        kept = screen.choose(cast(Ranker, self), np.tile(self._size, len(self.is_trusted)))
+        return np.asarray(kept).reshape(len(self.is_trusted), len(self._train), -1)
+
+    def _correlate(self) -> None:
+        """Find the marginal correlations, and which tables can be trusted."""
+        raise NotImplementedError
 
     def _round(self, columns: AnyArray, kept: AnyArray, going: np.ndarray) -> tuple[AnyArray, AnyArray]:
         """The slots that each lane's pilot fit uses, and its directions, laid out as `Group.launch` does."""
-        shared = columns, kept, self._group.y, self._train
+        shared = columns, kept, self._group.y, self._train, self._size
         used, gap, directions = self._group.launch(pilot_round, shared, going, len(self._train))
         gap = np.asarray(gap)
         is_exact = (gap if len(gap) == len(going) else gap[going]) <= adaptive.EXACT
@@ -42,7 +55,7 @@ class _Tables:
 class OnDevice(_Tables):
     """Every lane takes part in every round, so that no shape changes."""
 
-    def correlate(self) -> None:
+    def _correlate(self) -> None:
         found = self.step(_marginals)(self._group.stack, self._group.y, self._train)
         self._correlation, self._variance, self.is_trusted = found[0], found[1], np.array(found[2])
 
@@ -85,7 +98,7 @@ class OnHost(_Tables):
         self._tables = [np.ascontiguousarray(sample.X.T) for sample in group.samples]
         self._gathered = np.zeros(0)
 
-    def correlate(self) -> None:
+    def _correlate(self) -> None:
         count, sets = len(self._tables), len(self._train)
         with np.errstate(all="ignore"):
             y = self._group.y[:count].repeat(sets, axis=0)
@@ -150,16 +163,16 @@ class OnHost(_Tables):
 
 def pilot_round(shared: tuple[jax.Array, ...], lane: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
     """Lane -1 has no columns, so its path has no knots for the others to wait for."""
-    (columns, kept, y, train), (table, row_set) = shared, divmod(lane, len(shared[-1]))
-    own = screening.Lane(train[row_set], y[table], jax.numpy.where(lane >= 0, kept[lane], -1))
-    return adaptive.screening_round(columns[table, row_set], own, jax.numpy.int32(_MOST_STEPS))
+    (columns, kept, y, train, size), (table, row_set) = shared, divmod(lane, len(shared[-1]))
+    own = screening.Lane(train[row_set], y[table], jnp.where(lane >= 0, kept[lane], -1))
+    return adaptive.screening_round(columns[table, row_set], own, size[row_set], jnp.int32(_MOST_STEPS))
 
 
 def _marginals(stack: jax.Array, y: jax.Array, train: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
     """Each lane's |correlations| and variances, and for each table whether they are accurate."""
     responses, p = y[:, None].repeat(len(train), axis=1), stack.shape[1]
     found = jax.vmap(screening.correlations, (0, (None, 0)))(stack, (train, responses))
-    is_accurate = (found.accurate & jax.numpy.isfinite(found.sd)).all(axis=1)
+    is_accurate = (found.accurate & jnp.isfinite(found.sd)).all(axis=1)
     return found.correlation.reshape(-1, p), found.variance.reshape(-1, p), is_accurate
 
 

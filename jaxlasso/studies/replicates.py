@@ -102,8 +102,9 @@ def fit_replicate(shared: tuple[Array, Array, Array, _Folds], table: Array, *, s
 
     paths = adaptive.for_each(fold, jnp.asarray(_SCREENING), jnp.asarray(_ROW_SET), side_by_side=side_by_side)
     loss, test_size = paths.loss.reshape(len(_ROW_SET), -1), folds.test_size[_ROW_SET]
+    losses: Any = jnp.stack([jnp.average(loss[own], axis=0, weights=test_size[own]) for own in FOLDS.values()])
     return _Fits(
-        losses=jnp.stack([jnp.average(loss[own], axis=0, weights=test_size[own]) for own in FOLDS.values()]),
+        losses=losses,
         mean_square=paths.mean_square[0].ravel(),
         size=paths.size[0].ravel(),
         coef=paths.coef[0].reshape(-1, kept.shape[2]),

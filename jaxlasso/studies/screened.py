@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import TypeGuard
+
 import numpy as np
 
 from jaxlasso.core.arrays import AnyArray
@@ -23,7 +25,9 @@ def screened(screen: Screen, group: Group, train: np.ndarray) -> tuple[np.ndarra
     those forms lose digits, takes the way of an ordinary fit.
     """
     ranker = (OnHost if group.stack is None else OnDevice)(group, train)
-    together = _together(screen, ranker, train, group.p)
+    together = {}
+    if _has_fast_forms(screen, train, group.p):
+        together = {at: own for at, own in enumerate(ranker.screen(screen)) if ranker.is_trusted[at]}
     sets = [together[at] if at in together else _alone(screen, group, at, train) for at in range(len(group.samples))]
     kept = np.full((group.capacity, len(train), max(own.shape[1] for own in sets)), -1, np.int32)
     for table, own in enumerate(sets):
@@ -31,17 +35,10 @@ def screened(screen: Screen, group: Group, train: np.ndarray) -> tuple[np.ndarra
     return kept, ranker.columns(kept.reshape(-1, kept.shape[2]))
 
 
-def _together(screen: Screen, ranker: OnHost | OnDevice, train: np.ndarray, p: int) -> dict[int, np.ndarray]:
-    """The sets of each table that the ranker can be trusted with."""
-    if not (type(screen) is SIS or (type(screen) is ISIS and screen.penalty == "lasso")):
-        return {}
-    size = screen.sizes(train, p)
-    if type(screen) is ISIS and size.max() > adaptive.MOST_COLUMNS:
-        return {}
-    ranker.correlate()
-    kept = np.asarray(screen.choose(ranker, np.tile(size, len(ranker.is_trusted))))
-    by_table = kept.reshape(-1, len(train), kept.shape[1])
-    return {table: own for table, own in enumerate(by_table) if ranker.is_trusted[table]}
+def _has_fast_forms(screen: Screen, train: np.ndarray, p: int) -> TypeGuard[SIS]:
+    if type(screen) is ISIS:
+        return screen.penalty == "lasso" and bool(screen.sizes(train, p).max() <= adaptive.MOST_COLUMNS)
+    return type(screen) is SIS
 
 
 def _alone(screen: Screen, group: Group, place: int, train: np.ndarray) -> np.ndarray:

@@ -21,9 +21,7 @@ def launched(monkeypatch):
     fit = driver.fit
 
     def record(job, attempt, *others):
-        seen.add(
-            ("blocks" if job.shared.blocks else "whole" if attempt.is_whole else "working set", attempt.solver)
-        )
+        seen.add(("blocks" if job.shared.blocks else "whole" if attempt.is_whole else "working set", attempt.solver))
         return fit(job, attempt, *others)
 
     monkeypatch.setattr(driver, "fit", record)
