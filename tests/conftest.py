@@ -43,13 +43,13 @@ def private_cache_folder(tmp_path_factory):
     os.environ["JAXLASSO_CACHE"] = str((own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / "cache")
 
 
-@pytest.fixture(autouse=True)
-def chosen_device(request, monkeypatch):
-    if request.config.getoption("--device") == "cuda" and request.path.name != "test_auto.py":
+@pytest.fixture(scope="session", autouse=True)
+def chosen_device(pytestconfig):
+    if pytestconfig.getoption("--device") == "cuda":
         from jaxlasso.engine import devices
 
         devices.resolve("cuda")  # or the tests would pass on the CPU
-        monkeypatch.setattr(devices, "_LEAST_FOR_A_CARD", devices.Work(0, 0))
+        devices._LEAST_FOR_A_CARD = devices.Work(0, 0)
 
 
 @pytest.hookimpl(wrapper=True)

@@ -20,7 +20,9 @@ GRID = {"alpha": [0.3, 0.1]}
 
 
 @pytest.fixture(autouse=True)
-def beside_a_card(monkeypatch):
+def beside_a_card(monkeypatch, pytestconfig):
+    if pytestconfig.getoption("--device") == "cuda":
+        pytest.skip("this run sends every solve to the card")
     host = devices.local_devices("cpu")
     monkeypatch.setattr(devices, "local_devices", lambda platform: host)
 
