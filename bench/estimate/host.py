@@ -8,15 +8,17 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 CORES = 16
 
 
 class _Thread(threading.local):
-    set_aside = 0.0
-    group: Hashable = None  # of the tasks that it is submitting
+    def __init__(self) -> None:
+        self.set_aside = 0.0
+        self.group: Hashable = None  # of the tasks that it is submitting
+        self.holding: list[AbstractContextManager[None]] = []  # a timer for each condition
 
 
 _thread = _Thread()
@@ -65,10 +67,28 @@ def watch_threads() -> None:
             run(thread)
 
     ThreadPoolExecutor.submit, ThreadPoolExecutor.map, threading.Thread.run = timed_submit, timed_map, timed_run
+    _watch_conditions()
+
+
+def _watch_conditions() -> None:
+    """What a thread does while it holds a condition, and others wait on it, is not spread over cores."""
+    enter, leave = threading.Condition.__enter__, threading.Condition.__exit__
+
+    def timed_enter(condition: threading.Condition) -> bool:
+        _thread.holding.append(timer := set_aside(lambda spent: _tasks[threading.Condition, 1].append(spent)))
+        timer.__enter__()
+        return enter(condition)
+
+    def timed_leave(condition: threading.Condition, *error: Any) -> None:
+        leave(condition, *error)
+        if _thread.holding:
+            _thread.holding.pop().__exit__(None, None, None)
+
+    threading.Condition.__enter__, threading.Condition.__exit__ = timed_enter, timed_leave
 
 
 def threaded_work() -> tuple[float, float]:
     """The core-seconds of other threads since the last call, and their seconds: no group beats its longest task."""
-    groups = [(cores, tasks) for (_, cores), tasks in _tasks.items() if tasks]
+    groups = [(cores, tasks) for (_, cores), tasks in list(_tasks.items()) if tasks]
     _tasks.clear()
     return sum(sum(tasks) for _, tasks in groups), sum(max(sum(tasks) / cores, *tasks) for cores, tasks in groups)

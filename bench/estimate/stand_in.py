@@ -48,6 +48,7 @@ class _Thread(threading.local):
 _thread, _one_at_a_time = _Thread(), threading.RLock()
 _programs: dict[object, "Program"] = {}
 _record = Record()
+_on_card: list[jax.Array] = []
 
 
 def new_record() -> Record:
@@ -69,6 +70,18 @@ def ours() -> Iterator[None]:
 def _card() -> jax.Device:
     """The first device, since that is where JAX puts what it is not told to put elsewhere."""
     return jax.devices("cpu")[0]
+
+
+def _hold(arrays: Sequence[jax.Array] = ()) -> None:
+    """Keep these arrays, and free the earlier ones that the job has dropped.
+
+    A card's memory is a pool, so freeing it costs the host nothing. Here it is slow, and must stay off the job's clock.
+    """
+    with _one_at_a_time:
+        # The list, the loop and the call refer to each.
+        _on_card[:] = [each for each in _on_card if sys.getrefcount(each) > 3]
+        known = set(map(id, _on_card))
+        _on_card.extend({id(a): a for a in arrays if id(a) not in known and _card() in a.devices()}.values())
 
 
 def _caller() -> str:
@@ -122,12 +135,13 @@ class Program:
         with ours(), _one_at_a_time, jax.default_device(self.device), jax.enable_x64(self.is_x64):
             for argument in arguments:
                 _note_move(argument, self.device)
-            arguments = [jax.device_put(argument, self.device) for argument in arguments]
+            _hold()
             compiled, start = self._on_cpu, time.process_time()
-            results = jax.block_until_ready(compiled(*arguments))
+            results = jax.block_until_ready(compiled(*jax.device_put(arguments, self.device)))
             spent = time.process_time() - start
             if self.is_on_card:
                 results, counts = results
+                _hold(results)
                 _record.launches[self] += 1
                 for label, values in counts.items():
                     _record.taken[self][label] += np.asarray(values, np.int64)
@@ -190,7 +204,8 @@ def _pass_for_a_card() -> None:
 
     def memory_stats(device: jax.Device) -> dict[str, int]:
         with ours():
-            in_use = sum(each.nbytes for each in jax.live_arrays() if device in each.devices())
+            _hold()
+            in_use = sum(each.nbytes for each in _on_card.copy() if not each.is_deleted())
         return {"bytes_limit": int(_SHARE_OF_MEMORY * h100.MEMORY), "bytes_in_use": in_use}
 
     type(card).memory_stats = memory_stats
@@ -243,6 +258,7 @@ def _watch_transfers() -> None:
         with ours():
             placed = jax.block_until_ready(original(*args, **named))
             _note_move(args[2][0], next(iter(placed.devices())))
+            _hold([placed])
             return placed
 
     @_replace(jax, "device_put")
@@ -253,4 +269,5 @@ def _watch_transfers() -> None:
             placed = jax.block_until_ready(original(tree, device, **named))
             for before, after in zip(jax.tree.leaves(tree), jax.tree.leaves(placed), strict=True):
                 _note_move(before, next(iter(after.devices())))
+            _hold(jax.tree.leaves(placed))
             return placed

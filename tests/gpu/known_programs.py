@@ -1,6 +1,7 @@
 """Estimates of programs whose costs can be worked out on paper. It runs in the estimate's own environment."""
 
 import json
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -56,6 +57,24 @@ def host_work():
         list(pool.map(busy, [0.03, 0.001]))
 
 
+def in_turns():
+    def task(_):
+        with turn:
+            busy(0.01)
+
+    turn = threading.Condition()
+    with ThreadPoolExecutor(16) as pool:
+        list(pool.map(task, range(16)))
+
+
+def bytes_held():
+    """What the card has in use beside a product, and after it."""
+    card, result = jax.local_devices()[0], product(ROWS)
+    beside = card.memory_stats()["bytes_in_use"]
+    del result
+    return beside - card.memory_stats()["bytes_in_use"]
+
+
 def on_the_host():
     with jax.default_device(jax.local_devices(backend="cpu")[0]):
         return np.asarray(product(ROWS))
@@ -75,6 +94,8 @@ def main():
         "gather": lambda: gather(placed, np.arange(4)),
         "cholesky": lambda: factor(placed),
         "host": host_work,
+        "turns": in_turns,
+        "memory": lambda: results.update(freed=bytes_held()),
         "cpu program": on_the_host,
     }
     for name, call in calls.items():

@@ -71,6 +71,11 @@ def test_only_threaded_work_is_spread_over_the_cores(found):
     figures = found["host figures"]
     assert figures["host_core_seconds"] >= 0.05 + 0.32 + 0.031
     assert 0.05 + 0.02 + 0.03 <= figures["host_seconds"] < figures["host_core_seconds"] - 0.25
+    assert found["turns figures"]["host_seconds"] >= 0.16
+
+
+def test_an_array_takes_the_cards_memory_until_it_is_dropped(found):
+    assert found["freed"] == MATRIX_BYTES
 
 
 def test_a_program_for_the_cpu_is_host_work(found):
