@@ -85,7 +85,9 @@ def main():
     placed, results = jax.device_put(ROWS), {}
     in_place = jax.jit(row_by_row, donate_argnums=0).lower(placed).compile()
     gather, factor = jax.jit(lambda a, i: a[i]), jax.jit(lambda a: lax.linalg.cholesky(a, symmetrize_input=False))
+    by_cublas = jax.jit(lambda a, b, c: c + a @ b, compiler_options={"xla_gpu_enable_triton_gemm": False})
     calls = {
+        "cublas": lambda: by_cublas(*(np.ones((8, *shape), np.float32) for shape in [(64, 512), (512, 96), (64, 96)])),
         "product": lambda: product(placed),
         "transfers": lambda: [np.asarray(result) for result in [product(ROWS)] * 2],
         "branches": lambda: results.update(trips=int(halve_until_small(2.0**12)[0])),

@@ -33,6 +33,12 @@ def test_a_large_product_costs_its_arithmetic(found):
     assert figures["compile_core_seconds"] > 0 and figures["new_seed_programs"] == 0
 
 
+def test_a_product_in_cublas_costs_the_same_and_reads_each_operand(found):
+    figures = found["cublas figures"]
+    assert figures["flops"] == pytest.approx(2 * 8 * 64 * 512 * 96, rel=0.01)
+    assert figures["bytes"] == pytest.approx(4 * 8 * (64 * 512 + 512 * 96 + 2 * 64 * 96), rel=0.2)
+
+
 def test_an_array_is_fetched_once_however_often_it_is_read(found):
     figures = found["transfers figures"]
     assert (figures["host_reads"], figures["transfer_bytes"]) == (1, 2 * MATRIX_BYTES)
