@@ -89,7 +89,7 @@ def run(names: list[str], device: str, is_small: bool, schedule: Schedule) -> li
         asked = job.device(SMALL if is_small else FULL) if device == "cuda" else device
         if not (found := schedule.run(title, job.needs, gpu_steps.ours, name, is_small, asked)):
             continue
-        if found.figures["ran_on"] not in (asked, device):
+        if found.figures["ran_on"] != device:
             schedule.fail(title, f"ran on {found.figures['ran_on']} instead")
             continue
         print(f"{title}: first call {seconds(found.first)}, warm {seconds(found.warm)}")

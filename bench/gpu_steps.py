@@ -38,7 +38,7 @@ def job(name: str, is_small: bool, device: str) -> tuple[Callable, Callable]:
         return {
             "scores": last.tolist(),
             "repeats": first.tobytes() == last.tobytes(),
-            "ran_on": getattr(results[-1], "device", device),
+            "ran_on": " and ".join(getattr(results[-1], "devices", None) or [results[-1].device]),
             "device_peak": sum((card.memory_stats() or {}).get("peak_bytes_in_use", 0) for card in jax.local_devices()),
         }
 
