@@ -22,6 +22,7 @@ from jaxlasso.models.screens import SIS, Ranker
 from jaxlasso.studies.groups import Group
 
 _MOST_STEPS = AdaptiveElasticNet().max_iter
+_TABLES_AT_ONCE = 25  # on a device; their products fill it, and take two or three times the memory of the tables
 
 
 class _Tables:
@@ -180,9 +181,15 @@ def _gathered(stack: AnyArray, kept: AnyArray) -> AnyArray:
     return pick(stack, kept.reshape(len(stack), -1, kept.shape[1]))
 
 
-def _partial(stack: AnyArray, directions: AnyArray, variance: AnyArray) -> AnyArray:
+def _partial(stack: jax.Array, directions: jax.Array, variance: jax.Array) -> jax.Array:
     """The directions of all of a table's lanes make one product with it."""
     tables, p, n = stack.shape
-    projections = (directions.reshape(tables, -1, n) @ stack.mT).reshape(len(directions), -1, p)
-    partial: AnyArray = screening.from_parts(projections[:, 0], (projections[:, 1:] ** 2).sum(axis=1), variance)
-    return partial
+
+    def of_table(own: tuple[AnyArray, AnyArray, AnyArray]) -> AnyArray:
+        columns, rows, variances = own
+        projections = (rows @ columns.T).reshape(len(variances), -1, p)
+        partial: AnyArray = screening.from_parts(projections[:, 0], (projections[:, 1:] ** 2).sum(axis=1), variances)
+        return partial
+
+    by_table = stack, directions.reshape(tables, -1, n), variance.reshape(tables, -1, p)
+    return jnp.reshape(jax.lax.map(of_table, by_table, batch_size=min(tables, _TABLES_AT_ONCE)), (-1, p))
