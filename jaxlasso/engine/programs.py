@@ -31,8 +31,6 @@ _CPU_OPTIONS: dict[str, Any] = {
 _QUICK_COMPILE = {"xla_cpu_use_fusion_emitters": False}
 # cuBLAS adds a product to a matrix in one pass, where Triton takes two; and Triton's many variants are slow to compile.
 _CUDA_OPTIONS = {"xla_gpu_enable_triton_gemm": False}
-# An order of operations that reuses buffers leaves few of them ready at once, so the runtime hands none to its threads.
-_IN_ORDER = {"xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"}
 _refused: set[str] = set()
 
 
@@ -45,7 +43,6 @@ class Program(NamedTuple):
     lockstep: bool  # all lanes of the batch advance together, rather than one after another
     devices: int = 1
     quick_compile: bool = True  # on a CPU, halve the compile time; long elementwise loops then run a third slower
-    in_order: bool = False  # on a CPU, for a kernel of many small operations, while other threads fill the cores
 
     def function(self) -> Callable[[Any, Any, Any], Any]:
         """A function of the shared arrays, a batch of lanes, and how many of those are not padding."""
@@ -107,7 +104,6 @@ def _compile(program: Program, structure: Any, shapes: tuple[Any, ...]) -> Compi
             options["in_shardings"] = tuple(map(program._sharding, (False, True, False)))
         lowered = jax.jit(program.function(), **options).lower(shared, lanes, jax.ShapeDtypeStruct((), np.int32))
         on_cpu = _CPU_OPTIONS | (_QUICK_COMPILE if program.quick_compile else {})
-        on_cpu |= _IN_ORDER if program.in_order else {}
         return _with_options(lowered, on_cpu if program.platform == "cpu" else _CUDA_OPTIONS)
 
     name = f"{program.kernel.__module__}.{program.kernel.__qualname__}"

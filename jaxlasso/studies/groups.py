@@ -97,7 +97,7 @@ class Group:
         The host's outputs have a row for each of `lanes`. A device's stay there, and have one for every possible
         number, so that their shape never changes. Lanes that were not asked for run as lane -1, which should do little.
         """
-        program = Program(kernel, tuple(static.items()), self.steps.platform, self.stack is not None, in_order=True)
+        program = Program(kernel, tuple(static.items()), self.steps.platform, lockstep=self.stack is not None)
 
         def run(numbers: np.ndarray, count: int) -> PyTree:
             with numerics(self.steps.platform):
