@@ -108,7 +108,10 @@ class Planner(NamedTuple):
             tile, rooms = _TILE_STEP, list(_ROOMS_FOR_BINS)
         else:
             least = min(plan.rows, _ROOMS[0])  # a lasso seldom keeps more columns than it has rows
-            tile = min(_TILE_STEP * max(round(_TILE_CELLS / plan.rows / _TILE_STEP), 1), max(least, size_class(widest)))
+            tile = _TILE_STEP * max(round(_TILE_CELLS / plan.rows / _TILE_STEP), 1)
+            # A tile takes as long however few of its columns are used.
+            usual = min(self.data.X.shape[1], least) if self.on_subsets else widest
+            tile = min(tile, max(1 << (usual - 1).bit_length(), _TILE_STEP))
             # Each tree would draw a lot for every spare column too.
             rooms = [least] if plan.sampled else [least, *_ROOMS]
 
