@@ -12,7 +12,7 @@ from jaxlasso.engine import memory
 from jaxlasso.engine.padding import bucket, fine_class, pad, size_class
 from jaxlasso.engine.stream import Stream, takes_lanes_in_turn
 from jaxlasso.engine.threads import thread_count
-from jaxlasso.trees.bins import BINS, Bins, cut_table
+from jaxlasso.trees.bins import BINS, PACKED, Bins, cut_table
 from jaxlasso.trees.boosting import Lane, Plan, boost
 from jaxlasso.trees.primitives import BLOCK
 from jaxlasso.trees.ranks import Table, sort_table
@@ -98,8 +98,11 @@ class Planner(NamedTuple):
         plan = Plan(loss, rows, columns, columns, depth, rounds, **flags)
         if takes_lanes_in_turn(self.data.device):
             plan = self._in_tiles(plan, widest)
-        if not binned and plan.rows * plan.columns >= MOST_CELLS:
-            raise TooLargeError(f"{self.rows:,} rows by {widest:,} columns are too many for exact splits.")
+        # The kernels number words of bins, pairs of sums and two copies of the keys in 32 bits.
+        cells = max(rows // (2 * PACKED), (BINS << depth) // 4) if binned else rows
+        if cells * plan.columns >= MOST_CELLS:
+            method = f"bins at depth {depth}" if binned else "exact splits"
+            raise TooLargeError(f"{self.rows:,} rows by {widest:,} columns are too many for {method}.")
         return plan
 
     def _in_tiles(self, plan: Plan, widest: int) -> Plan:
@@ -146,7 +149,7 @@ def _bytes(plan: Plan) -> tuple[int, int]:
     outputs, cells = plan.loss.predictors, plan.columns * plan.rows
     trees, by_row = NODE_BYTES * outputs * plan.rounds << plan.depth, 48 * outputs * plan.rows
     if plan.binned:
-        sums = BINS * (8 * plan.columns + 16 * plan.tile) << plan.depth
+        sums = BINS * (12 * plan.columns + 16 * plan.tile) << plan.depth
         return 16 * cells + by_row + 2 * trees, 2 * cells + sums + 4 * by_row + trees
     return 48 * cells + by_row + 2 * trees, 24 * cells + 96 * plan.tile * plan.rows + by_row + trees
 

@@ -21,7 +21,7 @@ from jaxlasso.core.lockstep import most_of_lanes, while_any_lane
 from jaxlasso.trees import growth, splits
 from jaxlasso.trees.bins import BINS, MISSING, PACKED, Bins, unpacked
 from jaxlasso.trees.growth import Sample
-from jaxlasso.trees.primitives import prefix_count, prefix_sum, stored, take
+from jaxlasso.trees.primitives import prefix_count, prefix_sum, repeat, stored, take
 from jaxlasso.trees.splits import Settings, Splits, Sums
 from jaxlasso.trees.tiles import share, tiles_used
 
@@ -34,14 +34,14 @@ _LEAST_POWER = 2.0**-960  # whose unit is still a normal number
 class Histograms(NamedTuple):
     """The memory that trees are grown in. A node's *slot* is its place within its level."""
 
-    lighter: Int[Array, " cells"]  # of one tile, by parent's slot, column and bin: pairs of g and h. 0 when idle
+    lighter: Int[Array, " cells"]  # by tile, parent's slot, column and bin: pairs of g and h. 0 when idle
     running: Float[Array, "tiles slots 2 width bins"]  # sums of g and of h, up to each bin
     used: Int[Array, ""]  # tiles
 
     @classmethod
     def of(cls, width: int, wanted: Bool[Array, " columns"], depth: int) -> Histograms:
         parents = 2 ** max(depth - 2, 0)
-        lighter = jnp.zeros(parents * width * BINS * 2, jnp.int64)
+        lighter = jnp.zeros(len(wanted) * parents * BINS * 2, jnp.int64)
         return cls(lighter, jnp.zeros((len(wanted) // width, 2 * parents, 2, width, BINS)), tiles_used(wanted, width))
 
 
@@ -68,7 +68,8 @@ def grow(
             return lax.dynamic_update_slice(jnp.zeros(2 * slots, by_slot.dtype), by_slot, [first])[: 2**depth]
 
         is_summed = sample.rows & take(stored(as_heap(state.is_open & state.is_lighter)), state.node)
-        histograms, by_column = search.column_scores(state, is_summed, (state.node - first) >> 1)
+        histograms = search.with_rows(state.histograms, is_summed, (state.node - first) >> 1)
+        histograms, by_column = search.next_level(histograms, state.is_open, state.is_lighter)
         found, last_bin, left_heavier = search.best_splits(histograms.running, by_column)
         found = found._replace(gain=jnp.where(state.is_open, found.gain, 0.0))
         in_heap = Splits(*(stored(as_heap(field)) for field in found))
@@ -86,8 +87,9 @@ def grow(
 def _listed(marked: Bool[Array, " items"], room: int) -> tuple[Int[Array, " room"], Int[Array, ""]]:
     """The marked items in order, then zeros, and how many they are."""
     count = prefix_count(marked[None].astype(jnp.int32))[0]
-    places = jnp.zeros(room, jnp.int32).at[jnp.where(marked, count - 1, room)]
-    return places.set(jnp.arange(len(marked), dtype=jnp.int32), mode="drop", wrap_negative_indices=False), count[-1]
+    places = jnp.zeros(room + 1, jnp.int32).at[jnp.where(marked, count - 1, room)]  # the others spoil a spare place
+    items = places.set(jnp.arange(len(marked), dtype=jnp.int32), mode="promise_in_bounds", wrap_negative_indices=False)
+    return items[:room], count[-1]
 
 
 class _Search:
@@ -106,65 +108,66 @@ class _Search:
         number = unpacked(growth.in_own_column(self.bins.packed, lax.div(column, jnp.int32(PACKED))), column)
         return jnp.where(number == MISSING, jnp.nan, number)
 
-    def column_scores(
-        self, state: _Growing, is_summed: Bool[Array, " rows"], parent: Int[Array, " rows"]
+    def with_rows(
+        self, histograms: Histograms, marked: Bool[Array, " rows"], parent: Int[Array, " rows"]
+    ) -> Histograms:
+        """With each marked row added to the bins of its parent's slot."""
+        rows, (_, slots, _, width, _) = len(marked), histograms.running.shape
+        chunk = max(_CHUNK_ROWS, rows // _MOST_CHUNKS)
+        listed, count = _listed(marked, -(-rows // chunk) * chunk)
+
+        def add_chunk(number: Array, lighter: Array) -> Array:
+            row, is_real = share(listed, number, chunk), number * chunk + jnp.arange(chunk, dtype=jnp.int32) < count
+            pairs = stored(jnp.where(is_real[:, None], take(self.units, row), 0))
+            terms = stored(jnp.broadcast_to(pairs.ravel(), (width, 2 * chunk))).reshape(-1, 2)
+            slot = stored(jnp.where(is_real, take(parent, row), 0))
+
+            def add_tile(tile: Array, lighter: Array) -> Array:
+                word = tile * (width // PACKED) + lax.broadcasted_iota(jnp.int32, (width // PACKED, chunk), 0)
+                words = stored(take(self.bins.packed.ravel(), word * rows + row))
+                column = jnp.asarray(np.arange(width, dtype=np.int32).reshape(-1, PACKED, 1))
+                cell = ((tile * (slots // 2) + slot) * width + column) * BINS + unpacked(words[:, None], column)
+                # One scatter of (g, h) pairs costs little more than one of either.
+                window = lax.ScatterDimensionNumbers((1,), (), (0,))
+                return lax.scatter_add(
+                    lighter, stored(2 * cell).reshape(-1, 1), terms, window, mode="promise_in_bounds"
+                )
+
+            return repeat(histograms.used, add_tile, lighter)
+
+        return histograms._replace(
+            lighter=repeat(lax.div(count + chunk - 1, jnp.int32(chunk)), add_chunk, histograms.lighter)
+        )
+
+    def next_level(
+        self, histograms: Histograms, is_open: Bool[Array, " slots"], is_lighter: Bool[Array, " slots"]
     ) -> tuple[Histograms, Float[Array, "slots columns"]]:
         """The running sums of a level in place of those above it, and the best score of each node in each column."""
-        _, slots, _, width, _ = state.histograms.running.shape
-        chunk = max(_CHUNK_ROWS, len(parent) // _MOST_CHUNKS)
-        row, count = _listed(is_summed, -(-len(parent) // chunk) * chunk)
-        is_real, chunks = (
-            jnp.arange(len(row), dtype=jnp.int32) < count,
-            most_of_lanes(lax.div(count + chunk - 1, jnp.int32(chunk))),
-        )
-        pairs = stored(jnp.where(is_real[:, None], take(self.units, row), 0))
-        start = stored(jnp.where(is_real, take(parent, row), 0) * (width * BINS))
-        parents, open_parents = _listed(most_of_lanes(state.is_open[::2]), slots // 2)
+        parents, count = _listed(most_of_lanes(is_open[::2]), len(is_open) // 2)
 
-        def add_chunk(tile: Array, number: Array, lighter: Array) -> Array:
-            own_row, own_start, own_pairs = (share(part, number, chunk) for part in (row, start, pairs))
-            word = tile * (width // PACKED) + lax.broadcasted_iota(jnp.int32, (width // PACKED, chunk), 0)
-            words = stored(take(self.bins.packed.ravel(), word * len(parent) + own_row))
-            column = jnp.asarray(np.arange(width, dtype=np.int32)).reshape(-1, PACKED, 1)
-            cell = stored(2 * (own_start + column * BINS + unpacked(words[:, None], column))).reshape(-1, 1)
-            terms = stored(jnp.broadcast_to(own_pairs.ravel(), (width, 2 * chunk))).reshape(-1, 2)
-            # One scatter of (g, h) pairs costs little more than one of either.
-            window = lax.ScatterDimensionNumbers((1,), (), (0,))
-            return lax.scatter_add(lighter, cell, terms, window, mode="promise_in_bounds")
+        def add_children(number: Array, sums: tuple[Histograms, Array]) -> tuple[Histograms, Array]:
+            slot = take(parents, count - 1 - lax.rem(number, count))  # the last first, as children take later slots
+            return self._with_children(*sums, lax.div(number, count), slot, share(is_lighter, slot, 2))
 
-        def add_children(tile: Array, done: Array, sums: tuple[Histograms, Array]) -> tuple[Histograms, Array]:
-            slot = take(parents, open_parents - 1 - done)  # the last first, as children take later slots
-            return self._with_children(*sums, tile, slot, share(state.is_lighter, slot, 2))
-
-        def add_tile(tile: Array, sums: tuple[Histograms, Array]) -> tuple[Histograms, Array]:
-            histograms, by_column = sums
-            lighter = lax.fori_loop(jnp.int32(0), chunks, partial(add_chunk, tile), histograms.lighter)
-            sums = histograms._replace(lighter=lighter), by_column
-            sums = lax.fori_loop(jnp.int32(0), open_parents, partial(add_children, tile), sums)
-            return sums
-
-        nothing = jnp.zeros((slots, len(self.columns)))
-        histograms, by_column = lax.fori_loop(
-            jnp.int32(0), state.histograms.used, add_tile, (state.histograms, nothing)
-        )
+        nothing = jnp.zeros((len(is_open), len(self.columns)))
+        histograms, by_column = repeat(count * histograms.used, add_children, (histograms, nothing))
         return histograms, jnp.where(self.columns, by_column, 0.0)
 
     def _with_children(
         self, histograms: Histograms, by_column: Array, tile: Array, slot: Array, is_lighter: Bool[Array, " 2"]
     ) -> tuple[Histograms, Array]:
         """Fill in a tile's sums and scores for the two children of the node that had this slot."""
-        (lighter, running, used), width, zero = histograms, histograms.running.shape[3], jnp.int32(0)
-        put = partial(lax.dynamic_update_slice, allow_negative_indices=False)
-        pairs = share(lighter, slot, 2 * width * BINS)
-        terms = stored(pairs.reshape(-1, 2).T * self.unit[:, None])
+        (lighter, running, used), (_, slots, _, width, _) = histograms, histograms.running.shape
+        get, put = (partial(use, allow_negative_indices=False) for use in (lax.dynamic_slice, lax.dynamic_update_slice))
+        block, zero = tile * (slots // 2) + slot, jnp.int32(0)
+        terms = stored(share(lighter, block, 2 * width * BINS).reshape(-1, 2).T * self.unit[:, None])
+        # Zeros that wait for the terms, or XLA would copy all cells in order to clear these.
+        lighter = put(lighter, (0 * terms).astype(jnp.int64).ravel(), [block * terms.size])
         light = prefix_sum(terms.reshape(-1, BINS)).reshape(2, width, BINS)
-        parent = lax.dynamic_slice(
-            running, [tile, slot, zero, zero, zero], (1, 1, *light.shape), allow_negative_indices=False
-        )[0, 0]
+        parent = get(running, [tile, slot, zero, zero, zero], (1, 1, *light.shape))[0]
         children = stored(jnp.where(is_lighter[:, None, None, None], light, parent - light))
-        best = self._scores(Sums(children[:, 0], children[:, 1]), share(self.bins.threshold, tile, width)).max(axis=-1)
-        lighter = put(lighter, (0 * terms).astype(jnp.int64).ravel(), [slot * len(pairs)])
         running = put(running, children[None], [tile, 2 * slot, zero, zero, zero])
+        best = self._scores(Sums(children[:, 0], children[:, 1]), share(self.bins.threshold, tile, width)).max(axis=-1)
         return Histograms(lighter, running, used), put(by_column, best, [2 * slot, tile * width])
 
     def _scores(self, left: Sums, threshold: Float[Array, "*columns bins"]) -> Array:

@@ -10,12 +10,12 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int, UInt32
 
-from jaxlasso.core.lockstep import most_of_lanes
 from jaxlasso.core.losses.base import Loss
 from jaxlasso.trees import binned, exact, growth
 from jaxlasso.trees.binned import Histograms
 from jaxlasso.trees.bins import Bins
 from jaxlasso.trees.growth import Sample, Tree
+from jaxlasso.trees.primitives import repeat
 from jaxlasso.trees.ranks import Table
 from jaxlasso.trees.splits import Settings, Splits, Sums
 from jaxlasso.trees.tiles import tiled
@@ -104,10 +104,7 @@ def _rounds(
 
     empty = Tree(growth.no_splits(plan.depth), jnp.zeros(2 ** (plan.depth + 1)))
     trees = jax.tree.map(lambda part: jnp.broadcast_to(part, (plan.rounds, len(lane.target), len(part))), empty)
-    boosted: Boosted = lax.fori_loop(
-        jnp.int32(0), most_of_lanes(lane.rounds), one_round, (Boosted(lane.margin, trees), memory)
-    )[0]
-    return boosted
+    return repeat(jnp.asarray(lane.rounds), one_round, (Boosted(lane.margin, trees), memory))[0]
 
 
 def _with_round(number: Array, rounds: Array, new: Array) -> Array:

@@ -16,7 +16,7 @@ from jaxtyping import Array, Bool, Float, Int
 from jaxlasso.core.lockstep import unless_in_a_batch
 from jaxlasso.trees import growth, splits
 from jaxlasso.trees.growth import Sample
-from jaxlasso.trees.primitives import first_best, stamped, stored, sum_by_node, take, unstamped
+from jaxlasso.trees.primitives import first_best, repeat, stamped, stored, sum_by_node, take, unstamped
 from jaxlasso.trees.ranks import is_missing, rank_of, row_of, running_sums
 from jaxlasso.trees.splits import Settings, Splits, Sums
 from jaxlasso.trees.tiles import OneTile, Tiles, share
@@ -127,7 +127,7 @@ class _Level:
             return jnp.where(score > lead + splits.TIE * self.scale_here, stamped(score, number, tiles), leaders)
 
         nothing = jnp.broadcast_to(self.scale_here < 0, place.shape)  # plain zeros would be ready too early, as above
-        score, tile = unstamped(self.tiles.fold(challenge, nothing.astype(jnp.int64)), tiles)
+        score, tile = unstamped(repeat(self.tiles.used, challenge, nothing.astype(jnp.int64)), tiles)
         return score, tile * shape.width + place
 
     def _scores(self, number: Array) -> Float[Array, "width positions"]:

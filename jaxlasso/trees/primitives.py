@@ -17,9 +17,11 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int, PyTree
 
+from jaxlasso.core.lockstep import most_of_lanes
 from jaxlasso.trees.splits import TIE
 
 Operation = TypeVar("Operation", bound=Callable[..., PyTree])
+State = TypeVar("State")
 Index = Array | int | slice
 
 BLOCK = 16
@@ -53,6 +55,12 @@ def in_a_batch(spelling: Callable[..., PyTree]) -> Callable[[Operation], Operati
 def take(array: Array, index: Index | tuple[Index, ...]) -> Array:
     """`array[index]` for indices known to be in range: checking them costs as much as reading."""
     return array.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+
+def repeat(count: Int[Array, ""], step: Callable[[Array, State], State], state: State) -> State:
+    """`state`, after a `step` for each number under `count`. A batch goes on to its greatest count."""
+    repeated: State = lax.fori_loop(jnp.int32(0), most_of_lanes(count), step, state)
+    return repeated
 
 
 @in_a_batch(lambda array: array)

@@ -78,9 +78,10 @@ def _sums_by_rereading(terms: Array, keys: Array, less: Array | None) -> Array:
     columns, rows = keys.shape
     if rows % _REREAD or columns == 1:
         return prefix_sum(_terms_along(terms, keys, less))
-    # The barrier keeps XLA from sharing these terms with those below, which would store them.
-    totals = _terms_along(terms, lax.optimization_barrier(keys), less).reshape(columns, -1, _REREAD).sum(axis=2)
-    sums = jnp.repeat(lax.optimization_barrier(prefix_sum(totals) - totals), _REREAD, axis=1)
+    # Each barrier keeps XLA from sharing what follows it with another sum over these keys, which would store it.
+    totals = _terms_along(*lax.optimization_barrier((terms, keys)), less).reshape(columns, -1, _REREAD).sum(axis=2)
+    keys, before = lax.optimization_barrier((keys, prefix_sum(totals) - totals))
+    sums = jnp.repeat(before, _REREAD, axis=1)
 
     def earlier(back: int, part: Array) -> Array:
         return jnp.pad(part[:, : rows - back], ((0, 0), (back, 0)))

@@ -6,9 +6,8 @@ any width. A tile's arrays also stay in the core's cache. A batch has work enoug
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -16,10 +15,9 @@ from jax import lax
 from jaxtyping import Array, Bool, Int
 
 from jaxlasso.core.lockstep import most_of_lanes
-from jaxlasso.trees.primitives import stored, take
+from jaxlasso.trees.primitives import repeat, stored, take
 from jaxlasso.trees.ranks import partition
 
-State = TypeVar("State")
 MOST_CELLS = 2**30  # in a lane, since two copies of its keys are numbered in 32 bits
 
 
@@ -73,11 +71,6 @@ class ManyTiles(NamedTuple):
         """A cell is column · positions + position."""
         return take(self.keys, self.first + cell)
 
-    def fold(self, step: Callable[[Array, State], State], state: State) -> State:
-        """`state`, after a `step` for the number of each tile that is used."""
-        folded: State = lax.fori_loop(jnp.int32(0), self.used, step, state)
-        return folded
-
     def as_sorted(self) -> ManyTiles:
         return self._replace(first=jnp.int32(0))
 
@@ -89,7 +82,7 @@ class ManyTiles(NamedTuple):
             tile = stored(self._replace(keys=keys).tile(number))
             return _put(keys, second + number * self.shape.cells + partition(tile, behind), tile)
 
-        keys = self._replace(used=jnp.where(is_needed, self.used, 0)).fold(move, self.keys)
+        keys = repeat(jnp.where(is_needed, self.used, 0), move, self.keys)
         return self._replace(keys=keys, first=jnp.where(is_needed, second, self.first))
 
 
