@@ -150,8 +150,8 @@ def _bytes(plan: Plan) -> tuple[int, int]:
     trees, by_row = NODE_BYTES * outputs * plan.rounds << plan.depth, 48 * outputs * plan.rows
     if plan.binned:
         sums = BINS * (12 * plan.columns + 16 * plan.tile) << plan.depth
-        return 16 * cells + by_row + 2 * trees, 2 * cells + sums + 4 * by_row + trees
-    return 48 * cells + by_row + 2 * trees, 24 * cells + 96 * plan.tile * plan.rows + by_row + trees
+        return 16 * cells + by_row + trees, 2 * cells + sums + 4 * by_row + trees
+    return 48 * cells + by_row + trees, 24 * cells + 96 * plan.tile * plan.rows + by_row + trees
 
 
 def stream(plan: Plan, device: str) -> Stream:
