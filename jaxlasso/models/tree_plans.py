@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+from functools import cache
 from typing import NamedTuple
 
+import jax
 import numpy as np
 
 from jaxlasso.core.data import Data, Lanes
 from jaxlasso.core.errors import TooLargeError
 from jaxlasso.engine import memory
 from jaxlasso.engine.padding import bucket, fine_class, pad, size_class
+from jaxlasso.engine.settings import current
 from jaxlasso.engine.stream import Stream, takes_lanes_in_turn
 from jaxlasso.engine.threads import thread_count
 from jaxlasso.trees.bins import BINS, PACKED, Bins, cut_table
@@ -23,12 +26,13 @@ Features = tuple[Table | Bins, np.ndarray]  # and which columns vary
 
 NODE_BYTES = 37  # a split and two leaf values
 # Padded rows cost as much as real ones, so the classes are closer where a run takes longer beside a compilation.
-_ROW_CLASSES = (32, 48, 80, 112, 144, 192, 240, 304, 400, 512)
-_MINOR_ROW_CLASSES = (32, 48, 80, 112, 192, 304, 512)
+_ROW_CLASSES = (32, 48, 80, 128, 160, 208, 256, 320, 512)
+_MINOR_ROW_CLASSES = (32, 48, 80, 128, 208, 320, 512)  # for lanes that are a small part of the work
 _USUAL_SHARE = 0.8  # of the lanes. In a nested CV, those of the final tuning are larger than the rest
-# Spare columns cost only memory, and a moment in each launch.
+# Columns that a program has room for. Spare ones cost only memory, and a moment in each launch.
 _ROOMS, _ROOMS_FOR_BINS = (512, 4096, 32768), (64, 512, 4096)
 _MOST_SPARE_BYTES = 2**28
+_SURELY_SPARE_BYTES = 2**25  # asking the system would take as long as a small fit
 _TILE_CELLS = 3072  # fewer, and starting each operation costs as much as doing it; more, and they leave the cache
 _TILE_STEP = 8  # columns; one step is a tile of bins
 _MOST_ROUNDS = 512  # in one launch: enough for the default grids
@@ -106,7 +110,7 @@ class Planner(NamedTuple):
         return plan
 
     def _in_tiles(self, plan: Plan, widest: int) -> Plan:
-        """With the most coarsely rounded room for columns that costs little."""
+        """With a coarse class of room for columns where that is cheap, and otherwise a fine one."""
         if plan.binned:
             tile, rooms = _TILE_STEP, list(_ROOMS_FOR_BINS)
         else:
@@ -121,9 +125,8 @@ class Planner(NamedTuple):
         def with_room(columns: int) -> Plan:
             return plan._replace(columns=max(-(-columns // tile), 2) * tile, tile=tile)  # one tile is for batches
 
-        spare = min(_MOST_SPARE_BYTES, memory.budget() // (4 * thread_count()))
         roomy = (with_room(room) for room in rooms if room >= widest)
-        return next((each for each in roomy if sum(_bytes(each)) <= spare), with_room(fine_class(widest)))
+        return next(filter(_is_cheap, roomy), with_room(fine_class(widest)))
 
     def prepare(self, refits_follow: bool) -> None:
         """Start to compile what is sure to be needed, so that it goes on beside whatever chooses the columns."""
@@ -133,6 +136,14 @@ class Planner(NamedTuple):
             binned = uses_bins(self.method, planner.rows, self.depth)
             if binned == uses_bins(self.method, planner.rows, 1) and not (binned and self.on_subsets):
                 stream(planner.plan(widest, self.depth, binned), self.data.device)
+
+
+def _is_cheap(plan: Plan) -> bool:
+    """Whether a lane on every core would take a small part of the memory."""
+    size = sum(_bytes(plan))
+    if size <= _SURELY_SPARE_BYTES and current().memory is None:
+        return True
+    return size <= min(_MOST_SPARE_BYTES, memory.budget() // (4 * thread_count()))
 
 
 def _covers(plan: Plan, other: Plan) -> bool:
@@ -157,7 +168,7 @@ def _bytes(plan: Plan) -> tuple[int, int]:
 def stream(plan: Plan, device: str) -> Stream:
     """The launches of this plan. Its program starts to compile."""
     launches = Stream(boost, {"plan": plan}, device, *_bytes(plan), quick_compile=False)
-    launches.prepare(_any_lane(plan))
+    launches.prepare(_shapes(plan))
     return launches
 
 
@@ -184,9 +195,10 @@ def first_lane(
     return Lane._make((*features, *by_row, settings, np.uint32(seed), np.int32(0), np.int32(0)))
 
 
-def _any_lane(plan: Plan) -> Lane:
-    """For its shapes."""
-    by_output, settings = np.zeros((plan.loss.predictors, 1)), Settings._make([0] * len(Settings._fields))
-    return first_lane(
-        plan, searchable(plan, np.zeros((1, 0)), np.ones(1)), np.ones(1), by_output, by_output, settings, 0
-    )
+@cache
+def _shapes(plan: Plan) -> Lane:
+    weight, by_output = np.ones(1), np.zeros((plan.loss.predictors, 1))
+    features, settings = searchable(plan, np.zeros((1, 0)), weight), Settings._make([0] * len(Settings._fields))
+    lane = first_lane(plan, features, weight, by_output, by_output, settings, 0)
+    shapes: Lane = jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(leaf.shape, leaf.dtype), lane)
+    return shapes

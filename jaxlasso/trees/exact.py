@@ -15,8 +15,9 @@ from jaxtyping import Array, Bool, Float, Int
 
 from jaxlasso.core.lockstep import unless_in_a_batch
 from jaxlasso.trees import growth, splits
+from jaxlasso.trees.by_node import first_best, stamped, sum_by_node, unstamped
 from jaxlasso.trees.growth import Sample
-from jaxlasso.trees.primitives import first_best, repeat, stamped, stored, sum_by_node, take, unstamped
+from jaxlasso.trees.primitives import repeat, stored, take
 from jaxlasso.trees.ranks import is_missing, rank_of, row_of, running_sums
 from jaxlasso.trees.splits import Settings, Splits, Sums
 from jaxlasso.trees.tiles import OneTile, Tiles, share

@@ -11,7 +11,8 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int, Shaped
 
 from jaxlasso.core.lockstep import most_of_lanes
-from jaxlasso.trees.primitives import sum_by_node, take
+from jaxlasso.trees.by_node import sum_by_node
+from jaxlasso.trees.primitives import take
 from jaxlasso.trees.splits import Settings, Splits, Sums
 
 

@@ -16,7 +16,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from jaxlasso.trees.primitives import flags_at, in_a_batch, prefix_count, prefix_sum, stored, take
 
-_REREAD = 8  # terms
+_REREAD = 8  # terms in a block: with fewer, more totals reach memory; with more, the cache is read too often
 
 
 class Table(NamedTuple):
@@ -79,7 +79,8 @@ def _sums_by_rereading(terms: Array, keys: Array, less: Array | None) -> Array:
     if rows % _REREAD or columns == 1:
         return prefix_sum(_terms_along(terms, keys, less))
     # Each barrier keeps XLA from sharing what follows it with another sum over these keys, which would store it.
-    totals = _terms_along(*lax.optimization_barrier((terms, keys)), less).reshape(columns, -1, _REREAD).sum(axis=2)
+    own_terms, own_keys = lax.optimization_barrier((terms, keys))
+    totals = _terms_along(own_terms, own_keys, less).reshape(columns, -1, _REREAD).sum(axis=2)
     keys, before = lax.optimization_barrier((keys, prefix_sum(totals) - totals))
     sums = jnp.repeat(before, _REREAD, axis=1)
 

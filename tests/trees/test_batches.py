@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from jaxlasso.core.losses.classes import Softmax
-from jaxlasso.trees import primitives, ranks
+from jaxlasso.trees import by_node, primitives, ranks
 from jaxlasso.trees.boosting import boost
 from jaxlasso.trees.splits import TIE
 from jaxlasso.trees.tiles import tiled
@@ -95,7 +95,7 @@ def test_the_first_best_cell_ignores_rounding_but_not_a_real_lead():
     level[45, 40] = 40  # a lone leader
     score = scale * (0.5 + 3 * TIE * level + 0.3 * TIE * rng.random(level.shape))
     cell = np.arange(level.size, dtype=np.int32).reshape(level.shape)
-    for best, first in in_both_forms(partial(primitives.first_best, nodes=6, columns=50), score, cell // N, scale, at):
+    for best, first in in_both_forms(partial(by_node.first_best, nodes=6, columns=50), score, cell // N, scale, at):
         assert_allclose(best, [0, *(score[:, at == node].max() for node in range(1, 5)), 0], rtol=1e-13)
         for node in range(1, 4):
             assert first[node] == cell[(at == node) & (level == level[:, at == node].max())].min()

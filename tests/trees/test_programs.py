@@ -89,8 +89,8 @@ def test_room_for_spare_columns_gives_way_to_the_memory_budget(programs):
 
 
 def test_the_larger_folds_of_the_final_tuning_do_not_pad_the_others(programs):
-    nested(208, 1000)
-    assert sorted(dict(program.static)["plan"].rows for program, *_ in programs["launched"]) == [144, 304]
+    nested(230, 1000)
+    assert sorted(dict(program.static)["plan"].rows for program, *_ in programs["launched"]) == [160, 320]
 
 
 def test_refits_use_the_program_of_the_deepest_trees(programs):
