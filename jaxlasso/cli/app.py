@@ -61,6 +61,9 @@ def _root(
     precision: Annotated[
         Literal["float64", "float32"], typer.Option(help="Of the iterations. Fits are always certified in float64.")
     ] = "float64",
+    end_early: Annotated[bool, typer.Option(help="End an automatic grid once its CV loss has clearly turned.")] = True,
     version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Show the version.")] = False,
 ) -> None:
-    context.with_resource(jaxlasso.settings(memory=memory and int(memory * 2**30), precision=precision))
+    context.with_resource(
+        jaxlasso.settings(memory=memory and int(memory * 2**30), precision=precision, end_early=end_early)
+    )

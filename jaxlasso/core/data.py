@@ -113,19 +113,29 @@ class Data:
         return width
 
 
+class Tunings(NamedTuple):
+    """Lanes as the folds of tunings that need not go on once their loss has clearly turned."""
+
+    number: np.ndarray  # (lanes,) the tuning that each belongs to
+    weight: np.ndarray  # (lanes,) how much its loss counts there; 0 for a refit
+
+
 class Lanes(NamedTuple):
     """Problems on one table. A weight of zero means that the row is absent."""
 
     train: np.ndarray  # (lanes, n) weights of the rows to fit
     response: np.ndarray  # (lanes,) the row of `Data.y` to fit
     test: np.ndarray | None = None  # (lanes, n) weights of the rows to score; all zero for a refit
+    tunings: Tunings | None = None
 
     @property
     def size(self) -> int:
         return len(self.train)
 
     def take(self, index: np.ndarray | slice) -> Lanes:
-        return Lanes(self.train[index], self.response[index], None if self.test is None else self.test[index])
+        test = None if self.test is None else self.test[index]
+        tunings = self.tunings and Tunings(*(values[index] for values in self.tunings))
+        return Lanes(self.train[index], self.response[index], test, tunings)
 
 
 class Rows(NamedTuple):

@@ -1,4 +1,4 @@
-"""Limits on how the engine runs. None of them changes a result beyond its tolerance."""
+"""Limits on how the engine runs. None of them changes a fit beyond its tolerance."""
 
 from __future__ import annotations
 
@@ -18,6 +18,7 @@ class Settings:
     threads: int | None = None
     progress: bool = True
     precision: str = "float64"
+    end_early: bool = True
 
 
 _current = ContextVar("jaxlasso_settings", default=Settings())  # noqa: B039 (frozen)
@@ -37,6 +38,7 @@ def settings(**changes: Any) -> Iterator[None]:
     progress: whether a long run shows a bar in a terminal.
     precision: "float32" makes least-squares paths iterate with float32 products wherever that converges, for
         a card that is slow in float64. Every fit is still certified, and returned, in float64.
+    end_early: whether an automatic grid ends once its cross-validated loss has clearly turned upwards.
     """
     for name, value in changes.items():
         if name not in Settings.__dataclass_fields__:

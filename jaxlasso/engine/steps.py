@@ -6,7 +6,7 @@ compiled, so that the table and the lanes' state stay there.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cache, partial
@@ -19,8 +19,9 @@ from jaxlasso.core.errors import TooLargeError
 from jaxlasso.engine import memory
 from jaxlasso.engine.devices import local_devices, numerics
 from jaxlasso.engine.launch import WORTH_BLAS_THREADS, is_out_of_memory
+from jaxlasso.engine.progress import track
 from jaxlasso.engine.settings import current
-from jaxlasso.engine.threads import in_parallel, one_blas_thread, thread_count
+from jaxlasso.engine.threads import in_turns, one_blas_thread, thread_count
 
 R = TypeVar("R")
 _HOST_BATCH_BYTES = 2**24  # a batch's arrays then stay in the shared cache, and glibc reuses their memory
@@ -74,9 +75,10 @@ class Steps:
             return count
         return next((size for size in _LANE_COUNTS if size >= count), count)
 
-    def in_batches(self, work: Callable[[slice], None], count: int, lane_bytes: int) -> None:
+    def in_batches(self, work: Callable[[slice], Iterator[float]], count: int, lane_bytes: int) -> None:
         """Do `work` on all lanes: on a device as many at once as fit, and on the host a few at a time on each core.
 
+        It yields after each round how far its lanes have come, in whole lanes, and batches take their rounds in turns.
         A batch that runs out of memory is done again in halves, so `work` must be safe to repeat.
         """
         room = memory.lanes_that_fit(count, lane_bytes, platform=self.platform)
@@ -86,20 +88,24 @@ class Steps:
             most = max(min(room // threads, _HOST_BATCH_BYTES // lane_bytes), 1)
         parts = min(-(-count // (min(most, current().batch_size or count) * threads)) * threads, count)
 
-        def attempt(part: slice) -> None:
+        def attempt(part: slice) -> Iterator[float]:
             try:
-                work(part)
+                yield from work(part)
             except Exception as error:
                 if not is_out_of_memory(error):
                     raise
                 if (middle := (part.start + part.stop) // 2) == part.start:
                     raise TooLargeError(f"The {self.platform} device ran out of memory for a single fit.") from error
-                attempt(slice(part.start, middle))
-                attempt(slice(middle, part.stop))
+                yield from attempt(slice(part.start, middle))
+                yield from attempt(slice(middle, part.stop))
+
+        def percents() -> Iterator[int]:
+            batches, done = [attempt(slice(k * count // parts, (k + 1) * count // parts)) for k in range(parts)], 0.0
+            for lanes in in_turns(batches, threads):
+                yield from range(int(done), int(done := done + 100 * lanes / count))
 
         with one_blas_thread() if lane_bytes < WORTH_BLAS_THREADS else nullcontext():
-            batches = [slice(k * count // parts, (k + 1) * count // parts) for k in range(parts)]
-            list(in_parallel(attempt, batches, threads))
+            list(track(percents(), 100))
 
 
 def take_lanes(tree: R, lanes: np.ndarray | slice) -> R:

@@ -8,9 +8,11 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import cache
+from itertools import zip_longest
+from queue import SimpleQueue
 from typing import Any, TypeVar
 
 from jaxlasso.engine import cgroups
@@ -39,6 +41,41 @@ def in_parallel(function: Callable[[T], R], jobs: Sequence[T], threads: int | No
     with one_blas_thread():
         results = _pool(threads).map(lambda job: context.copy().run(function, job), jobs)
         yield from track(results, len(jobs))
+
+
+def in_turns(tasks: Sequence[Iterator[R]], threads: int) -> Iterator[R]:
+    """What all the tasks yield, as it comes. After each item a task waits behind the others, so all keep pace."""
+    if threads == 1 or len(tasks) == 1:
+        for items in zip_longest(*tasks):
+            yield from (item for item in items if item is not None)
+        return
+    with settings(threads=1, progress=False):
+        context = contextvars.copy_context()
+    ended: SimpleQueue[Future[R | None]] = SimpleQueue()
+    is_wanted, unfinished = True, len(tasks)
+
+    def take_turn(task: Iterator[R]) -> None:
+        turn: Future[R | None] = Future()
+        try:
+            item = context.copy().run(next, task, None) if is_wanted else None
+            if item is not None:
+                _pool(threads).submit(take_turn, task)
+            turn.set_result(item)
+        except BaseException as error:
+            turn.set_exception(error)
+        ended.put(turn)
+
+    with one_blas_thread():
+        try:
+            for task in tasks:
+                _pool(threads).submit(take_turn, task)
+            while unfinished:
+                if (item := ended.get().result()) is None:
+                    unfinished -= 1
+                else:
+                    yield item
+        finally:
+            is_wanted = False
 
 
 @contextmanager

@@ -8,17 +8,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxlasso.core.data import Data, Lanes
+from jaxlasso.core.data import Data, Lanes, Tunings
 from jaxlasso.core.errors import InputError
 from jaxlasso.core.fits import Fits, Status
 from jaxlasso.core.grid import Axes, Grid
 from jaxlasso.core.metrics import Metric
+from jaxlasso.engine.settings import current
 from jaxlasso.selection import rules
 from jaxlasso.selection.criteria import Criterion, Rule, check_sample_size
-from jaxlasso.selection.fold_loss import FoldLoss, as_measured
+from jaxlasso.selection.fold_loss import FoldLoss, as_measured, lane_weights
 from jaxlasso.selection.protocol import Model
 from jaxlasso.selection.solving import solve
 from jaxlasso.selection.splits import Split, as_lanes, as_weights, require_weight
+
+# These move in steps, so that their least value can turn up anywhere on a path.
+_STEPWISE_SCORES = ("accuracy", "balanced_accuracy", "auc")
 
 
 class Task(NamedTuple):
@@ -136,8 +140,23 @@ def search(
         return _by_criterion(model, data, row_sets, grid, rule)
     along = model.refits_with_folds(data)
     found = _by_folds(model, data, weight, tasks, row_sets, grid, metric, along)
-    if deep.depth is None:
+    return _as_solved(found if deep.depth is None else _extended(found, deep, shown, weight, tasks, metric))
+
+
+def _as_solved(found: Search) -> Search:
+    """Without the points past the end of each automatic path."""
+    grid, is_solved = found.grid, (found.status != Status.ABSENT).any(axis=1)
+    if grid.automatic is None:
         return found
+    values = grid.values | {grid.automatic: np.where(is_solved, grid.values[grid.automatic], np.nan)}
+    return replace(found, grid=replace(grid, values=values))
+
+
+def _extended(
+    found: Search, deep: Grid, shown: np.ndarray, weight: np.ndarray, tasks: list[Task], metric: Metric
+) -> Search:
+    """With those further decades of the `deep` grid that each task asks for. `found` has its points `shown`."""
+    model, data, row_sets = found.model, found.data, found.row_sets
     mean = np.full((deep.lanes, deep.size), np.inf)
     mean[:, shown] = found.mean_and_error[0]
     level = np.zeros(deep.lanes, int)
@@ -179,6 +198,8 @@ def _by_folds(
     first = np.cumsum(counts + along) - (counts + along)
     owner = np.repeat(np.arange(len(tasks)), counts + along)
     measured, lanes = as_measured(metric, data, as_lanes(splits, weight, row_sets.response[owner]), owner)
+    if grid.automatic is not None and metric.name not in _STEPWISE_SCORES and current().end_early:
+        lanes = lanes._replace(tunings=Tunings(owner, lane_weights(metric, data, lanes)))
     fits = solve(model, data, lanes, grid.take(owner), measured, keep=along)
     fold = np.arange(counts.max())
     lane, is_fold = np.minimum(first[:, None] + fold, len(owner) - 1), fold < counts[:, None]

@@ -79,7 +79,8 @@ class Tuning(display.Printable):
         return Tuning(self._found, self._task, int(best[0]), self._found.refit(tasks, best)[0], rule, metric)
 
     def _table(self) -> dict[str, Any]:
-        return {
+        """Without the points that a shorter path lacks."""
+        table = {
             **display.by_column(self.params),
             "mean_loss": self.mean_loss,
             "standard_error": self.standard_error,
@@ -87,15 +88,20 @@ class Tuning(display.Printable):
             "diverged": self.diverged.any(axis=0),
             "chosen": np.arange(len(self.params)) == self.best_index,
         }
+        return {name: [values[point] for point in self._present] for name, values in table.items()}
+
+    @cached_property
+    def _present(self) -> list[int]:
+        return list(np.flatnonzero(self._found.grid.present[self._task]))
 
     def headline(self) -> dict[str, Any]:
         return {**self.best_params, "mean_loss": self.mean_loss[self.best_index]}
 
     def to_frame(self) -> Any:
-        """One row for each point."""
+        """One row for each point that was solved, with its number as the index."""
         import pandas as pd
 
-        return pd.DataFrame(self._table())
+        return pd.DataFrame(self._table(), index=self._present)
 
     def to_dict(self) -> dict[str, Any]:
         return self._export(
@@ -104,10 +110,12 @@ class Tuning(display.Printable):
         )
 
     def __str__(self) -> str:
-        shown = np.unique([*np.linspace(0, len(self.params) - 1, 28).astype(int), self.best_index])
+        table = self._table()
+        chosen = table["chosen"]
+        shown = np.unique([*np.linspace(0, len(chosen) - 1, 28).astype(int), np.argmax(chosen)])
         parts = [
-            f"Tuning of {len(self.params)} points by {self.scoring}, rule {self.rule}, on {self.device}",
-            display.table({name: [values[i] for i in shown] for name, values in self._table().items()}),
+            f"Tuning of {len(chosen)} points by {self.scoring}, rule {self.rule}, on {self.device}",
+            display.table({name: [values[i] for i in shown] for name, values in table.items()}),
             f"Chosen: {display.settings(self.best_params)}",
             display.effects_table(self.model),
             "\n".join(f"Note: {note}" for note in self.notes),

@@ -140,8 +140,8 @@ def _points(result: NestedResult, source: Source, certified: bool) -> pd.DataFra
     """One row for each outer fold and grid point: its inner loss."""
     frames = []
     for fold, tuning in enumerate(result.tunings, 1):
-        fits, unconverged = _tally(tuning, certified)
         frame = tuning.to_frame().drop(columns="converged").rename(columns={"mean_loss": "inner_loss"})
+        fits, unconverged = (counts[frame.index] for counts in _tally(tuning, certified))
         frame.insert(0, "fold", fold)
         frames.append(frame.assign(fits=fits, unconverged=unconverged)[fits > 0])
     return pd.concat(frames, ignore_index=True)

@@ -7,6 +7,7 @@ outgrows a program, or whose solver gives up, goes on from where it stands in th
 
 from __future__ import annotations
 
+from collections.abc import Generator, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -72,8 +73,8 @@ class _Going(NamedTuple):
 _Party = tuple[_Standing, _Going]
 
 
-def drive(job: Job, batch: Batch) -> None:
-    """Solve these lanes onto the job's sheet."""
+def drive(job: Job, batch: Batch) -> Iterator[float]:
+    """Solve these lanes onto the job's sheet. After each round it yields the progress made, in whole lanes."""
     lane, route, none = job.steps.place(batch.lane), batch.route, np.zeros(len(batch.number), int)
     coordinates = state.intercept_seats(job.loss) + job.loss.predictors * lane.features
     has_choice = min(attempt.seats for attempt in job.attempts) < coordinates
@@ -86,22 +87,33 @@ def drive(job: Job, batch: Batch) -> None:
     going = _Going(batch.number, route, rows, stop=none, support=none, ahead=none, failures=none, gave_up=none > 0)
     waiting = [(_Standing(lane, watch, place), going)]
     for attempt in job.attempts:
-        waiting = [left for party in waiting for left in _advance(job, attempt, *party)]
+        parties, waiting = waiting, []
+        for party in parties:
+            waiting += yield from _advance(job, attempt, *party)
     assert not waiting, "The last attempt of a plan must finish every lane."
 
 
-def _advance(job: Job, attempt: Attempt, standing: _Standing, going: _Going) -> list[_Party]:
+def _advance(job: Job, attempt: Attempt, standing: _Standing, going: _Going) -> Generator[float, None, list[_Party]]:
     """Run rounds for as long as the program suits any of these lanes. Returns those that need another.
 
     On the host a lane leaves as soon as it can. On a device it idles, so that the programs keep their shapes.
     """
     left, going = [], going._replace(failures=0 * going.failures)
-    while (stays := going.suits(attempt)).any():
+    while (stays := (going := _cut_short(job, going)).suits(attempt)).any():
         if not (stays.all() or job.steps.are_compiled):
             left += _only(job, standing, going, going.is_unfinished & ~stays)
             [(standing, going)] = _only(job, standing, going, stays)
+        before = going.stop
         standing, going = _round(job, attempt, standing, going)
+        yield float(((going.stop - before) / going.route.length.clip(1)).sum())
     return left + _only(job, standing, going, going.is_unfinished)
+
+
+def _cut_short(job: Job, going: _Going) -> _Going:
+    """A lane is finished once it has passed the end of its tuning."""
+    if job.ending is None or not going.stop.any() or not going.is_unfinished.any():
+        return going
+    return going._replace(stop=np.where(job.ending.is_passed(job.sheet, going.number), going.route.length, going.stop))
 
 
 def _only(job: Job, standing: _Standing, going: _Going, wanted: np.ndarray) -> list[_Party]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from jaxlasso.core.losses.base import Loss
 from jaxlasso.core.metrics import Metric
+from jaxlasso.engine.paths.ending import Ending
 from jaxlasso.engine.paths.plan import Attempt
 from jaxlasso.engine.paths.sheet import Sheet
 from jaxlasso.engine.steps import Steps
@@ -37,3 +38,4 @@ class Job(NamedTuple):
     metric: Metric | None
     is_kept: np.ndarray  # for each lane, whether its parameters are wanted
     sheet: Sheet
+    ending: Ending | None  # None if every point must be solved

@@ -52,6 +52,23 @@ class Sheet:
         self._intercept[own, number] = intercept[lane, stop]
         self._entries.append(Entries.of(slopes[lane, stop], own * self.number.size + number, coordinate[lane, None]))
 
+    def curves(self, lanes: np.ndarray) -> np.ndarray:
+        """The measures of these lanes, with further axes of points and variants. NaN is not yet solved."""
+        at = lanes[..., None, None], self.number
+        measure = self._points.measure[at]  # it is written last, so it is read first
+        return np.where(self._points.diverged[at], np.inf, measure)
+
+    def has(self, lanes: np.ndarray, point: np.ndarray) -> np.ndarray:
+        """Whether each of these lanes has solved its own point."""
+        return np.asarray(self._is_solved[lanes, self.number[point, 0]])
+
+    def forget(self, first: np.ndarray) -> None:
+        """Each lane's points from its `first` on."""
+        lane, point = np.nonzero(np.arange(len(self.number)) >= first[:, None])
+        at = lane[:, None], self.number[point]
+        self._is_solved[at], self._points.gap[at], self._points.measure[at] = False, np.nan, np.nan
+        self._points.diverged[at], self._points.size[at] = False, 0
+
     def copy_from(self, other: Sheet, first: int, lanes: np.ndarray) -> None:
         """Fill these lanes from as many of another sheet's, starting at its `first`."""
         for own, theirs in zip(self._arrays, other._arrays, strict=True):

@@ -12,6 +12,7 @@ from jaxlasso.core.metrics import Metric
 from jaxlasso.engine import memory, tables
 from jaxlasso.engine.paths import fitting
 from jaxlasso.engine.paths.batching import Cost, groups, solve_group
+from jaxlasso.engine.paths.ending import Ending
 from jaxlasso.engine.paths.job import Job, Options
 from jaxlasso.engine.paths.plan import Shape, plan
 from jaxlasso.engine.paths.sheet import Sheet
@@ -32,10 +33,12 @@ def solve_paths(
     metric: Metric | None,
     keep: bool,
     order: np.ndarray | None = None,
+    may_end: bool = False,
 ) -> Fits:
     """Certified fits for every lane and point, under `data.loss`.
 
     Fits are numbered by point, then by variant, unless `order` (points, variants) gives each one's number.
+    With `may_end`, the points must run from the strongest penalty down, and the lanes' `tunings` may end early.
     """
     check_not_forked()
     memory.keep_freed_memory()
@@ -62,6 +65,7 @@ def solve_paths(
         metric=None if lanes.test is None else metric,
         is_kept=kept_lanes(lanes) & keep,
         sheet=Sheet(lanes.size, number if order is None else order, loss.predictors),
+        ending=Ending.of(lanes.tunings) if may_end and lanes.tunings else None,
     )
     for attempt in attempts[1:]:
         if attempt.is_expected:
@@ -75,6 +79,8 @@ def solve_paths(
         solve_group(job, data, lanes, own, options, blocks and blocks.folds, cost)
         for own in groups(job, lanes.size, cost)
     ]
+    if job.ending is not None:
+        job.ending.cut(job.sheet)
     fits = job.sheet.fits(job.tol, "deviance" if job.metric is None else "loss")
     if job.metric is None:
         fits.measures["deviance"] *= lanes.train.sum(axis=1, keepdims=True)

@@ -11,6 +11,7 @@ import numpy as np
 
 from jaxlasso.engine import meeting, memory
 from jaxlasso.engine.paths.driver import Batch, drive
+from jaxlasso.engine.paths.ending import Ending
 from jaxlasso.engine.paths.job import Job
 from jaxlasso.engine.paths.sheet import Sheet
 from jaxlasso.linear.matrix import Dense, Stack
@@ -37,11 +38,16 @@ def solved_with_others(job: Job, batch: Batch, lane_bytes: int) -> bool:
 
 def _kind(job: Job, batch: Batch) -> Hashable:
     """All that the lanes of one batch must have in common."""
-    leaves, structure = jax.tree.flatten((job.shared.matrix, batch))
+    leaves, structure = jax.tree.flatten((job.shared.matrix, batch, job.ending))
     _, lower, upper, has_intercept, _ = job.shared
     values = tuple(array.tobytes() for array in (lower, upper, has_intercept, job.sheet.number))
     options = job.loss, job.metric, job.tol, job.max_iter, job.penalty.refit, job.penalty.gain, tuple(job.attempts)
-    return structure, tuple(leaf.shape for leaf in leaves), values, options
+    return structure, tuple(leaf.shape for leaf in leaves), values, options, _may_end(job, batch)
+
+
+def _may_end(job: Job, batch: Batch) -> bool:
+    """Only all the folds of a tuning can tell where it ends."""
+    return job.ending is not None and len(batch.number) == len(job.is_kept)
 
 
 def _solve(parts: list[_Part], size: int) -> Sheet:
@@ -55,8 +61,9 @@ def _solve(parts: list[_Part], size: int) -> Sheet:
         shared=job.shared._replace(matrix=matrix),
         is_kept=np.concatenate([own.is_kept[batch.number] for own, batch in zip(jobs, batches, strict=True)]),
         sheet=Sheet(len(number), job.sheet.number, job.loss.predictors),
+        ending=Ending.joined([own.ending for own in jobs if own.ending]) if _may_end(job, first) else None,
     )
-    drive(together, Batch(lane, gradient, share, np.arange(len(number)), route))
+    list(drive(together, Batch(lane, gradient, share, np.arange(len(number)), route)))
     return together.sheet
 
 

@@ -1,0 +1,97 @@
+"""An automatic grid ends once its loss has clearly turned, and nothing else about a tuning changes."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import jaxlasso as jl
+from jaxlasso.engine.paths import driver
+
+
+def table(family="gaussian", n=48, p=400, seed=0):
+    rng = np.random.default_rng(seed)
+    X = rng.standard_normal((n, p))
+    y = X[:, 0] + 1.5 * rng.standard_normal(n)
+    return X, {"gaussian": y, "binomial": y > 0, "poisson": rng.poisson(np.exp(1 + X[:, 0] / 4))}[family]
+
+
+def whole(verb, *arguments, **options):
+    with jl.settings(end_early=False):
+        return verb(*arguments, **options)
+
+
+def plain_end(tuning):
+    """The rule, as a loop over the whole grid's losses."""
+    for point, loss in enumerate(tuning.mean_loss):
+        best = tuning.mean_loss[: point + 1].argmin()
+        least, error = tuning.mean_loss[best], tuning.standard_error[best]
+        has_risen = loss > least + max(1.5 * error, 0.1 * least)
+        if point - best >= 15 and has_risen:
+            return point + 1
+    return len(tuning.mean_loss)
+
+
+@pytest.mark.parametrize(
+    ("model", "family"),
+    [(jl.Lasso(), "gaussian"), (jl.LogisticNet(l1_ratio=1), "binomial"), (jl.PoissonNet(l1_ratio=1), "poisson")],
+    ids=repr,
+)
+def test_a_grid_ends_where_the_rule_says_with_the_whole_grids_losses_and_choices(model, family):
+    X, y = table(family)
+    early, full = jl.tune(model, X, y, cv=4), whole(jl.tune, model, X, y, cv=4)
+    end = len(early.params)
+    assert end == plain_end(full) < len(full.params) == 100
+    assert early.params == full.params[:end] and len(early.to_frame()) == end
+    assert_array_equal(early.loss, full.loss[:, :end])
+    assert early.best_params == full.best_params and early.under("1se").best_params == full.under("1se").best_params
+    assert_array_equal(early.model.coef_, full.model.coef_)
+
+
+@pytest.mark.parametrize("shape", [(48, 400), (60, 40)], ids=["in rounds", "with refits along"])
+@pytest.mark.parametrize("limits", [{"batch_size": 1}, {"batch_size": 3, "threads": 1}, {"memory": 2**21}], ids=str)
+def test_where_it_ends_does_not_depend_on_batching(shape, limits):
+    X, y = table("gaussian", *shape)
+    usual = jl.nested_cv(jl.Lasso(), X, y, outer=3)
+    with jl.settings(**limits):
+        limited = jl.nested_cv(jl.Lasso(), X, y, outer=3)
+    assert np.isnan(usual.inner_loss).any()
+    assert_allclose(limited.inner_loss, usual.inner_loss, rtol=1e-9)
+    assert usual.best_params == whole(jl.nested_cv, jl.Lasso(), X, y, outer=3).best_params
+
+
+def test_folds_in_different_batches_stop_together(monkeypatch):
+    rounds, one_round = [], driver._round
+    monkeypatch.setattr(driver, "_round", lambda *given: rounds.append(1) or one_round(*given))
+    with jl.settings(batch_size=1, threads=1):
+        jl.tune(jl.LogisticNet(l1_ratio=1), *table("binomial"))
+        early = len(rounds)
+        whole(jl.tune, jl.LogisticNet(l1_ratio=1), *table("binomial"))
+    assert early <= 0.8 * (len(rounds) - early)
+
+
+def test_each_path_of_a_grid_ends_by_itself_and_only_solved_points_are_listed():
+    X, y = table()
+    grid = {"l1_ratio": [0.9, 1.0], "relax": [0, 1]}
+    early, full = jl.tune(jl.ElasticNet(), X, y, grid), whole(jl.tune, jl.ElasticNet(), X, y, grid)
+    frame = early.to_frame()
+    assert early.best_params == full.best_params
+    assert len(frame) < len(full.to_frame()) and frame[["alpha", "mean_loss"]].notna().all().all()
+    assert frame.loc[frame["chosen"], "alpha"].tolist() == [early.best_params["alpha"]]
+
+
+def test_given_grids_stepwise_scores_and_criteria_are_solved_whole():
+    X, y = table("binomial")
+    model = jl.LogisticNet(l1_ratio=1)
+    alphas = [params["alpha"] for params in jl.fit_grid(model, X, y).params]
+    assert len(alphas) == 100
+    for options in ({"grid": {"alpha": alphas}}, {"scoring": "auc"}, {"scoring": "accuracy"}, {"rule": "bic"}):
+        assert len(jl.tune(model, X, y, **options).params) >= 100
+
+
+def test_a_loss_that_stalls_and_later_falls_does_not_end_the_grid():
+    """As in spectra: one strong component that says nothing hides a weak one that says all."""
+    rng = np.random.default_rng(0)
+    strong, weak = rng.standard_normal((2, 40, 1))
+    X = strong + 0.003 * weak * np.linspace(-1, 1, 30) + 1e-5 * rng.standard_normal((40, 30))
+    tuning = jl.tune(jl.Lasso(), X, weak[:, 0] + 0.1 * rng.standard_normal(40))
+    assert tuning.mean_loss.min() < 0.05
