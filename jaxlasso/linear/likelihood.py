@@ -5,9 +5,9 @@ A coordinate is one predictor's coefficient of one column. The first are the int
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, field
 
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
@@ -20,9 +20,12 @@ _BLEND = 1e-6  # of the residual into the curvature, so that a badly fitted row 
 Local = Derivatives[Array]
 
 
-class Observations(NamedTuple):
-    """The arrays of a `Likelihood`."""
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Likelihood:
+    """Σ weight · loss(y, offset + zᵀb)."""
 
+    loss: Loss = field(metadata={"static": True})
     z: Float[Array, "coordinates rows"]
     member: Float[Array, "predictors coordinates"]  # 1 at each coordinate's predictor
     y: Float[Array, "predictors rows"]
@@ -32,20 +35,6 @@ class Observations(NamedTuple):
     # An l2 that is the same at every point but those with no penalty. It is given, if only as zeros, wherever some
     # slope may be unpenalised.
     ridge: Float[Array, " coordinates"] | None
-
-
-@dataclass(frozen=True)
-class Likelihood:
-    """Σ weight · loss(y, offset + zᵀb)."""
-
-    loss: Loss
-    z: Array
-    member: Array
-    y: Array
-    offset: Array
-    weight: Array
-    total: Array
-    ridge: Array | None
 
     @property
     def many(self) -> bool:

@@ -18,7 +18,7 @@ from jaxtyping import Array, Bool, Float, Int
 from jaxlasso.core.losses.base import Loss
 from jaxlasso.linear.certificate import certify
 from jaxlasso.linear.indexing import row, with_row
-from jaxlasso.linear.likelihood import Likelihood, Observations
+from jaxlasso.linear.likelihood import Likelihood
 from jaxlasso.linear.quadratic import Limits, Path, Quadratic, Solved, Terms
 from jaxlasso.linear.solvers import active_set, coordinate, dual_newton, homotopy, newton, splitting
 
@@ -34,7 +34,7 @@ SOLVERS: dict[str, Callable[..., Solved]] = {
 class Task(NamedTuple):
     """With a row of `start` for each point, each is solved on its own, and any of `terms` may have a row for it."""
 
-    problem: Quadratic | Observations
+    problem: Quadratic | Likelihood
     terms: Terms
     path: Path
     limits: Limits
@@ -50,11 +50,13 @@ class Outcome(NamedTuple):
 
 
 def solve_stretch(shared: tuple[()], task: Task, *, solver: str, slots: int, loss: Loss) -> Outcome:
-    """Under a loss that is not quadratic, `solver` minimises the quadratic model in each Newton step."""
+    """Under a loss that is not quadratic, `solver` minimises the quadratic model in each Newton step.
+
+    The problem holds its own loss. It is named here too, so that the engine can tell whether it is the package's own.
+    """
     problem, terms, path, limits, start = task
-    if isinstance(problem, Observations):
-        likelihood = Likelihood(loss, *problem)
-        solve, gap = partial(newton.solve, likelihood, slots=slots, inner=solver), likelihood.gap
+    if isinstance(problem, Likelihood):
+        solve, gap = partial(newton.solve, problem, slots=slots, inner=solver), problem.gap
     else:
         quadratic = problem
         solve = partial(SOLVERS[solver], quadratic, slots=slots)

@@ -60,7 +60,7 @@ class Ending(NamedTuple):
         with np.errstate(all="ignore"):  # one fold has no standard error, and so no end
             mean, folds = (share * loss).sum(axis=1), np.count_nonzero(share, axis=1)
             error = np.sqrt((share * (loss - mean[:, None]) ** 2).sum(axis=1) / (folds - 1))
-            is_end = _has_turned(mean, error).all(axis=2)
+            is_end = np.asarray(_has_turned(mean, error).all(axis=2))
         return np.where(is_end.any(axis=1), is_end.argmax(axis=1), is_end.shape[1] - 1)
 
 

@@ -8,7 +8,7 @@ from jaxlasso.engine import launch
 from jaxlasso.engine.paths.job import Job
 from jaxlasso.engine.paths.plan import Attempt
 from jaxlasso.engine.paths.route import before_first
-from jaxlasso.linear.likelihood import Observations
+from jaxlasso.linear.likelihood import Likelihood
 from jaxlasso.linear.program import Outcome, Task, solve_stretch
 from jaxlasso.linear.quadratic import DataForm, GramForm, Limits, Path, Quadratic, Terms
 from jaxlasso.linear.rounds.working_set import Seats, next_task
@@ -42,14 +42,14 @@ def prepare(job: Job, attempt: Attempt) -> None:
         return np.broadcast_to(np.zeros((), dtype), (1, *shape))
 
     seats, rows, points, predictors = attempt.seats, attempt.rows, attempt.points, job.loss.predictors
-    problem: Quadratic | Observations
+    problem: Quadratic | Likelihood
     if rows is None:
         problem = GramForm(array(seats, seats), array(seats), array())
     elif job.loss.is_quadratic:
         problem = DataForm(array(seats, rows), array(rows))
     else:
         y, ridge = array(predictors, rows), None if job.penalty.ridge is None else array(seats)
-        problem = Observations(array(seats, rows), array(predictors, seats), y, y, array(rows), array(), ridge)
+        problem = Likelihood(job.loss, array(seats, rows), array(predictors, seats), y, y, array(rows), array(), ridge)
     path = Path(array(points), array(points), array(dtype=np.int32))
     limits = Limits(array(), array(dtype=np.int32), array(points, dtype=np.bool_), array())
     task = Task(problem, Terms(*[array(seats)] * len(Terms._fields)), path, limits, array(seats))

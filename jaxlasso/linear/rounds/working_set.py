@@ -12,7 +12,7 @@ from jaxlasso.core.data import Rows
 from jaxlasso.core.losses.base import Loss
 from jaxlasso.linear.batched import after, gram, largest, padded, pick, repeated_to, scattered
 from jaxlasso.linear.design import Scaling, reciprocal
-from jaxlasso.linear.likelihood import Observations
+from jaxlasso.linear.likelihood import Likelihood
 from jaxlasso.linear.penalties.base import Refit
 from jaxlasso.linear.program import Task
 from jaxlasso.linear.quadratic import DataForm, GramForm, Limits, Path, Quadratic, Terms
@@ -111,7 +111,7 @@ def _screen(shared: Shared, lane: Lane, watch: Lookout | None, place: Place, los
 
 def _pose(
     shared: Shared, lane: Lane, seats: Seats, loss: Loss, size: int, rows: int | None
-) -> tuple[Quadratic | Observations, AnyArray | None]:
+) -> tuple[Quadratic | Likelihood, AnyArray | None]:
     """The loss on the working set, padded to `size` seats and so many `rows`, or with none as a Gram matrix.
 
     Also returns its standardised columns, unless shared blocks made them needless.
@@ -132,7 +132,8 @@ def _pose(
     if lane.ridge is not None:
         ridge = pick(lane.ridge, seats.chosen % lane.features) * seats.scaling.inverse_scale**2
         ridge = padded(after(0 * null.level, ridge / null.curvature[:, None]), size)
-    observations = Observations(
+    likelihood = Likelihood(
+        loss=loss,
         z=padded(z, size, rows),
         member=padded(seats.membership(lane), size),
         y=repeated_to(train.y, rows),
@@ -141,7 +142,7 @@ def _pose(
         total=null.total,
         ridge=ridge,
     )
-    return observations, z
+    return likelihood, z
 
 
 def moved(

@@ -14,6 +14,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
+from jaxlasso.core.lockstep import once_if
 from jaxlasso.linear.certificate import certify
 from jaxlasso.linear.indexing import gram_of, transposed
 from jaxlasso.linear.quadratic import DataForm, Limits, Path, Quadratic, Solved, Terms
@@ -65,7 +66,7 @@ def solve(problem: Quadratic, terms: Terms, path: Path, limits: Limits, start: A
         if block < points:
             renew = (wanted > 1.6 * progress.rho) | (wanted < progress.rho / 1.6)
             rho = jnp.where(renew, 0.85 * wanted, progress.rho)
-            factor = lax.cond(renew, lambda: _factorise(problem, rho), lambda: progress.factor)
+            factor = once_if(renew, lambda _: _factorise(problem, rho), progress.factor)
         else:
             factor = _factorise(problem, rho)
         threshold, shrink = l1 / rho, rho / (rho + l2)
