@@ -34,7 +34,6 @@ _IN_CACHE = 256  # slots; one class larger, a Newton program leaves a core's cac
 _GROWTH = 1.53  # from a support to its working set, and from one set to the next: just under a step between classes
 _SLOT_SHARE = 0.61  # of the seats: likewise just under a step down
 _INNER_SHARE = 0.76  # of a table's rows, in the folds that solve whole paths
-_FOOT = 0.68  # the same share, less the margin that `per_row` has
 _CROWDED = 0.75  # the share of a working set that a support may fill
 _CROWDED_SPLIT = 0.86  # for splitting, whose next program takes twice as long
 
@@ -188,9 +187,8 @@ def _for_newton_steps(shape: Shape) -> Iterator[Attempt]:
         stages.insert(0, enough // 2)
         while rows > _SMALL_TABLE and stages[0] >= 2 * _ONE_STAGE:
             stages.insert(0, stages[0] // 2)
-    elif enough == fine_class(_IN_CACHE + 1):  # only the longest tables of this class get past the cache
-        stages.insert(0, _IN_CACHE)
-        expected = enough if _FOOT * per_row * shape.table_rows > _IN_CACHE else _IN_CACHE
+    elif enough == fine_class(_IN_CACHE + 1):  # a path that ends early seldom gets past the cache
+        stages.insert(0, expected := _IN_CACHE)
     seats = 0
     if shape.has_l1 and everything > min(most, _SMALL_TABLE):
         for slots in itertools.chain(stages, (enough << k for k in itertools.count(1))):
