@@ -59,11 +59,19 @@ def solve(problem: Quadratic, terms: Terms, path: Path, limits: Limits, start: A
 
 
 def resume(
-    problem: Quadratic, terms: Terms, path: Path, limits: Limits, start: Array, inverse: Inverse, stale: Array
+    problem: Quadratic,
+    terms: Terms,
+    path: Path,
+    limits: Limits,
+    start: Array,
+    inverse: Inverse,
+    stale: Array,
+    is_rough: bool = False,
 ) -> tuple[Solved, Array, Inverse]:
     """Solve each point from the one before. Also returns the last coefficients and the inverse that fits them.
 
-    `inverse` must be that of `start`, unless it is marked `stale`.
+    `inverse` must be that of `start`, unless it is marked `stale`. With `is_rough`, a point is done once its support
+    has settled, and the caller refines the coefficients on it.
     """
     slots, room = len(inverse.free), len(inverse.gains)
     most_steps = jnp.minimum(limits.max_iter, _MOST_STEPS_PER_SLOT * slots)
@@ -73,6 +81,9 @@ def resume(
 
     def unfinished(progress: _Progress) -> Array:
         return (progress.point < path.count) & ~progress.full
+
+    def is_inside(coef: Array) -> Array:
+        return (coef != 0) & (coef > terms.lower) & (coef < terms.upper)
 
     def has_room(inverse: Inverse) -> Array:
         return inverse.pending <= room - CANDIDATES
@@ -92,6 +103,9 @@ def resume(
         full = crowded & (pivots == 0) & (error > 0.5 * progress.error)
         done = (error == 0) | (steps >= most_steps) | (idle >= _MOST_IDLE_ROUNDS)
         careful = progress.careful | worse
+        if is_rough:
+            must_change = (pull > allowed) & ~is_inside(fit.coef)
+            done |= ~(must_change.any() | careful)
         # On a settled support a round cuts the error by the inverse's own accuracy, so a slow fall shows its age.
         # That takes two rounds at one point to see, and is acted on once in a few, in case rounding is the cause.
         first_sign = jnp.where(steps == idle, 2, 1)
@@ -113,7 +127,7 @@ def resume(
 
     def maintain_then_advance(state: tuple[_Fit, _Progress, Array, Array]) -> tuple[_Fit, _Progress, Array, Array]:
         fit, progress, coefs, counts = state
-        inside = (fit.coef != 0) & (fit.coef > terms.lower) & (fit.coef < terms.upper)
+        inside = is_inside(fit.coef)
         now, last = (path.at(point, terms)[1] for point in (progress.point, path.count - 1))
         l2 = jnp.maximum(now * (1 - 0.7 * slowest), jnp.minimum(last, now))  # aimed at the points to come
         kept = once_if(progress.stale, lambda old: old.rebuilt(problem, inside, l2), fit.inverse)

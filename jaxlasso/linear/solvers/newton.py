@@ -114,7 +114,9 @@ def solve(
 
         def by_pivots(anchor: tuple[Array, Inverse, Array]) -> tuple[Array, Inverse, Array]:
             model = GramForm(hessian, gradient / scale + coef @ hessian, problem.total / scale)
-            solved, proposal, inverse = active_set.resume(model, own_terms, scaled(scale), own, fit.coef, anchor[1], no)
+            solved, proposal, inverse = active_set.resume(
+                model, own_terms, scaled(scale), own, fit.coef, anchor[1], no, is_rough=True
+            )
             return proposal, inverse, solved.reached == 0
 
         # Between the knots of a path the anchor keeps the support, and conjugate gradients do the rest.
