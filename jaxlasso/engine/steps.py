@@ -24,7 +24,7 @@ from jaxlasso.engine.settings import current
 from jaxlasso.engine.threads import in_turns, one_blas_thread, thread_count
 
 R = TypeVar("R")
-_HOST_BATCH_BYTES = 2**24  # a batch's arrays then stay in the shared cache, and glibc reuses their memory
+_HOST_BATCH_BYTES = 2**25  # a batch's arrays then stay in the shared cache, and glibc reuses their memory
 # On a device. Up to 256 lanes a kernel's time is mostly its launch; past 2,048 a larger batch saves nothing.
 _LANE_COUNTS = (64, 256, 512, 1024, 1536, 2048)
 MOST_LANES = _LANE_COUNTS[-1]

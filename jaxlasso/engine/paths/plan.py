@@ -34,6 +34,7 @@ _IN_CACHE = 256  # slots; one class larger, a Newton program leaves a core's cac
 _GROWTH = 1.53  # from a support to its working set, and from one set to the next: just under a step between classes
 _SLOT_SHARE = 0.61  # of the seats: likewise just under a step down
 _INNER_SHARE = 0.76  # of a table's rows, in the folds that solve whole paths
+_NET_SUPPORT = 1.2  # for each of a table's rows, in an inner fold's elastic net
 _CROWDED = 0.75  # the share of a working set that a support may fill
 _CROWDED_SPLIT = 0.86  # for splitting, whose next program takes twice as long
 
@@ -148,7 +149,7 @@ def _for_least_squares(shape: Shape) -> Iterator[Attempt]:
     # of the rows is the smaller.
     most = fine_class(2 * rows if shape.has_l2 else rows + 4 * (rows > _SMALL_TABLE))
     # On few rows an elastic net's support is further ahead of a lasso's.
-    enough = _wider(int(_INNER_SHARE * most)) if shape.has_l2 and rows < _SMALL_TABLE else _wider(rows)
+    enough = _wider(int(_NET_SUPPORT * rows)) if shape.has_l2 and rows < _SMALL_TABLE else _wider(rows)
     if not shape.has_l2 and rows < _MOST_FIRST_SEATS:  # one class above the rows holds an inner fold's lasso
         enough = fine_class(rows + 1)
     enough = max(enough, _LEAST_SEATS)
