@@ -56,7 +56,7 @@ def nested(result: Any) -> View:
     effects.add_to(view)
     if result.final_params is not None:
         view.cards.append(_model_card("Final model", effects, result.final_params))
-    _add_convergence(view, result, result.inner_loss, model)
+    _add_convergence(view, result, result.solved, model)
     return view
 
 
@@ -80,7 +80,7 @@ def tuning(result: Any) -> View:
         "at the chosen point",
     )
     view.cards = [loss, _model_card("Chosen model", effects, result.best_params)]
-    _add_convergence(view, result, result.loss, result.model)
+    _add_convergence(view, result, result.solved, result.model)
     return view
 
 
@@ -103,7 +103,7 @@ def grid_fits(result: Any) -> View:
                 caption,
                 partial(feature_plots.paths, path=path, model=model, unit="coefficient"),
             )
-    present = [np.nan if any(v != v for v in point.values()) else 0 for point in result.params]
+    present = [all(v == v for v in point.values()) for point in result.params]
     _add_convergence(view, result, np.array(present), model)
     return view
 
@@ -205,10 +205,10 @@ def _add_surfaces(view: View, final: Surface | None, folds: list[Surface], scori
     view.plots["heatmap"] = Plot("The whole grid", caption, draw, max(3.6, style.rows_height(min(lines, MOST_LINES))))
 
 
-def _add_convergence(view: View, result: Any, loss: np.ndarray, model: Any) -> None:
+def _add_convergence(view: View, result: Any, solved: np.ndarray, model: Any) -> None:
     if not hasattr(model, "make_grid"):  # another library's fits report nothing
         return
-    counts = count_fits(loss, result.converged, result.diverged)
+    counts = count_fits(solved, result.converged, result.diverged)
     totals = {name: int(count.sum()) for name, count in counts.items() if count.any()}
     caption = f"Of {sum(totals.values()):,} fits, {', '.join(f'{n:,} {name}' for name, n in totals.items())}."
     if list(totals) == ["converged"]:

@@ -153,10 +153,10 @@ def heat_map(figure: Any, surface: Surface, scoring: str, chosen: Sequence[int])
     style.legend_above(ax)
 
 
-def count_fits(loss: np.ndarray, converged: np.ndarray, diverged: np.ndarray) -> dict[str, np.ndarray]:
+def count_fits(solved: np.ndarray, converged: np.ndarray, diverged: np.ndarray) -> dict[str, np.ndarray]:
     """For each point, how many of its fits ended in each way."""
-    stopped = ~np.isnan(loss) & ~converged & ~diverged
-    ends = {"converged": converged & ~diverged, "stopped at max_iter": stopped, "diverged": diverged}
+    stopped = solved & ~converged & ~diverged
+    ends = {"converged": solved & converged & ~diverged, "stopped at max_iter": stopped, "diverged": diverged}
     return {name: marked.reshape(-1, marked.shape[-1]).sum(axis=0) for name, marked in ends.items()}
 
 

@@ -30,7 +30,8 @@ class NestedResult(display.Printable):
     baseline: the same for the model with no features, fitted on each fold's training rows.
     predictions: out of fold, in the rows' order; averaged over repeats, and NaN for a row never tested.
         For classes they are probabilities.
-    inner_loss, converged, diverged, gap: (outer, inner, points); NaN or False past the end of a fold's grid.
+    solved, inner_loss, converged, diverged, gap: (outer, inner, points). Past the end of a fold's grid, where `solved`
+        is false, the numbers are NaN and no fit has failed to converge.
     """
 
     seed: int | None = None
@@ -62,7 +63,8 @@ class NestedResult(display.Printable):
         own = (outer, slice(solved.any(axis=1).sum()), slice(np.flatnonzero(solved.any(axis=0))[-1] + 1))
         self.inner_loss = found.loss[own]
         self.gap = found.measures["gap"][own] if "gap" in found.measures else None
-        self.converged = found.status[own] == Status.CONVERGED
+        self.solved = found.status[own] != Status.ABSENT
+        self.converged = (found.status[own] == Status.CONVERGED) | ~self.solved
         self.diverged = (found.status[own] == Status.DIVERGED) | found.refit_diverged[outer, None, own[2]]
         self.bound = found.bound
         # Predicted now: X belongs to the caller, who may change it later.

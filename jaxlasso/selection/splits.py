@@ -199,7 +199,8 @@ def _checked(pair: Any, name: str, rows: np.ndarray, groups: np.ndarray | None, 
         index = np.flatnonzero(side) if side.dtype == bool and side.shape == rows.shape else side
         if not index.size:
             raise InputError(f"{name} has no {role} rows.")
-        if index.ndim != 1 or index.dtype.kind not in "iu" or index.min() < 0 or index.max() >= len(rows):
+        # A negative number's bits are those of a huge unsigned one, so one pass finds either fault.
+        if index.ndim != 1 or index.dtype.kind not in "iu" or index.astype(np.uint64).max() >= len(rows):
             raise InputError(f"The {role} indices of {name} must be integers from 0 to {len(rows) - 1}.")
         sides.append(rows[index])
     train, test = sides

@@ -26,7 +26,7 @@ FOLDS = 5
 
 
 class Tuning(display.Printable):
-    """`loss`, `converged`, `diverged` and `gap` are (folds, points). Under a criterion, `loss` is its one row."""
+    """`solved`, `loss`, `converged`, `diverged` and `gap` are (folds, points). Under a criterion there is one row."""
 
     seed: int | None = None
 
@@ -41,7 +41,8 @@ class Tuning(display.Printable):
         self.loss = found.loss[own]
         self.gap = found.measures["gap"][own] if "gap" in found.measures else None
         self.size = found.measures["size"][own] if "size" in found.measures else None
-        self.converged = found.status[own] == Status.CONVERGED
+        self.solved = found.status[own] != Status.ABSENT
+        self.converged = (found.status[own] == Status.CONVERGED) | ~self.solved
         self.diverged = (found.status[own] == Status.DIVERGED) | found.refit_diverged[task, own[2]]
         self.mean_loss, self.standard_error = (values[task, own[2]] for values in found.mean_and_error)
         self.bound = found.bound

@@ -115,8 +115,7 @@ def _check_usable(method: Method, sources: list[Source]) -> None:
 
 def _tally(tuning: Any, certified: bool) -> tuple[np.ndarray, np.ndarray]:
     """For each point, its fits in the inner folds, and those among them that missed their tolerance."""
-    fitted = ~np.isnan(tuning.loss) | tuning.converged | tuning.diverged
-    return fitted.sum(axis=0), (fitted & ~tuning.converged & ~tuning.diverged & certified).sum(axis=0)
+    return tuning.solved.sum(axis=0), (~tuning.converged & ~tuning.diverged & certified).sum(axis=0)
 
 
 def _folds(result: NestedResult, source: Source, certified: bool) -> pd.DataFrame:

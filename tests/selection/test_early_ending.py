@@ -8,7 +8,7 @@ import jaxlasso as jl
 from jaxlasso.engine.paths import driver
 
 
-def table(family="gaussian", n=48, p=400, seed=0):
+def table(family="gaussian", n=48, p=400, seed=1):
     rng = np.random.default_rng(seed)
     X = rng.standard_normal((n, p))
     y = X[:, 0] + 1.5 * rng.standard_normal(n)
@@ -54,7 +54,8 @@ def test_where_it_ends_does_not_depend_on_batching(shape, limits):
     usual = jl.nested_cv(jl.Lasso(), X, y, outer=3)
     with jl.settings(**limits):
         limited = jl.nested_cv(jl.Lasso(), X, y, outer=3)
-    assert np.isnan(usual.inner_loss).any()
+    assert_array_equal(np.isnan(usual.inner_loss), ~usual.solved)
+    assert usual.converged.all() and not usual.solved.all()
     assert_allclose(limited.inner_loss, usual.inner_loss, rtol=1e-9)
     assert usual.best_params == whole(jl.nested_cv, jl.Lasso(), X, y, outer=3).best_params
 
