@@ -8,7 +8,7 @@ import jaxlasso as jl
 from jaxlasso.engine.paths import driver
 
 
-def table(family="gaussian", n=48, p=400, seed=1):
+def table(family="gaussian", n=48, p=400, seed=4):
     rng = np.random.default_rng(seed)
     X = rng.standard_normal((n, p))
     y = X[:, 0] + 1.5 * rng.standard_normal(n)
