@@ -39,7 +39,12 @@ class Lane(NamedTuple):
 
 def correlations(columns: AnyArray, sets: tuple[AnyArray, AnyArray]) -> Marginal:
     """For many row sets at once, by two products. `sets` holds their (row sets, n) weights and responses."""
-    xp, (share, response, sd) = columns.__array_namespace__(), shares_and_responses(*sets)
+    return correlations_from(columns, *shares_and_responses(*sets))
+
+
+def correlations_from(columns: AnyArray, share: AnyArray, response: AnyArray, sd: AnyArray) -> Marginal:
+    """The part of `correlations` that depends on the columns."""
+    xp = columns.__array_namespace__()
     both = xp.concatenate([share, response]) @ columns.T
     mean, cross = both[: len(share)], both[len(share) :]
     square = share @ (columns * columns).T

@@ -22,6 +22,7 @@ from jaxlasso.models.screens import SIS, Ranker
 from jaxlasso.studies.groups import Group
 
 _MOST_STEPS = AdaptiveElasticNet().max_iter
+_LEAST_RANKED = 2048  # on a device, narrower tables share the program that ranks, which is slow to compile
 _TABLES_AT_ONCE = 25  # on a device; their products fill it, and take two or three times the memory of the tables
 
 
@@ -57,7 +58,7 @@ class OnDevice(_Tables):
     """Every lane takes part in every round, so that no shape changes."""
 
     def _correlate(self) -> None:
-        found = self.step(_marginals)(self._group.stack, self._group.y, self._train)
+        found = self.step(_marginals)(self._group.stack, *self.step(_responses)(self._group.y, self._train))
         self._correlation, self._variance, self.is_trusted = found[0], found[1], np.array(found[2])
 
     def columns(self, kept: AnyArray) -> AnyArray:
@@ -169,12 +170,23 @@ def pilot_round(shared: tuple[jax.Array, ...], lane: jax.Array) -> tuple[jax.Arr
     return adaptive.screening_round(columns[table, row_set], own, size[row_set], jnp.int32(_MOST_STEPS))
 
 
-def _marginals(stack: jax.Array, y: jax.Array, train: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
-    """Each lane's |correlations| and variances, and for each table whether they are accurate."""
-    responses, p = y[:, None].repeat(len(train), axis=1), stack.shape[1]
-    found = jax.vmap(screening.correlations, (0, (None, 0)))(stack, (train, responses))
-    is_accurate = (found.accurate & jnp.isfinite(found.sd)).all(axis=1)
-    return found.correlation.reshape(-1, p), found.variance.reshape(-1, p), is_accurate
+def _responses(y: jax.Array, train: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
+    """Apart from `_marginals`, so that it is not compiled for every width."""
+    by_row_set = y[:, None].repeat(len(train), axis=1)
+    return jax.vmap(screening.shares_and_responses, (None, 0), (None, 0, 0))(train, by_row_set)
+
+
+def _marginals(stack: jax.Array, share: jax.Array, response: jax.Array, sd: jax.Array) -> tuple[jax.Array, ...]:
+    """Each lane's scores and variances, and for each table whether they are accurate."""
+    found = jax.vmap(screening.correlations_from, (0, None, 0, 0))(stack, share, response, sd)
+    is_accurate = (found.accurate & jnp.isfinite(sd)).all(axis=1)
+    return _as_scores(found.correlation), found.variance.reshape(-1, stack.shape[1]), is_accurate
+
+
+def _as_scores(correlation: jax.Array) -> jax.Array:
+    """A row for each lane of these (tables, row sets, p), padded with a score that is never chosen."""
+    spare = max(_LEAST_RANKED - correlation.shape[2], 0)
+    return jnp.pad(correlation.reshape(-1, correlation.shape[2]), ((0, 0), (0, spare)), constant_values=-1)
 
 
 def _gathered(stack: AnyArray, kept: AnyArray) -> AnyArray:
@@ -192,4 +204,4 @@ def _partial(stack: jax.Array, directions: jax.Array, variance: jax.Array) -> ja
         return partial
 
     by_table = stack, directions.reshape(tables, -1, n), variance.reshape(tables, -1, p)
-    return jnp.reshape(jax.lax.map(of_table, by_table, batch_size=min(tables, _TABLES_AT_ONCE)), (-1, p))
+    return _as_scores(jax.lax.map(of_table, by_table, batch_size=min(tables, _TABLES_AT_ONCE)))
