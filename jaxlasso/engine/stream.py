@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Generator, Hashable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import TypeVar
 
 import jax
@@ -24,6 +25,7 @@ Job = Generator[PyTree, PyTree, Result]
 
 _BATCH_BYTES = 2**32  # on the host: a thousand small lanes with their trees, which is enough to fill a GPU
 _SMALL_BATCH_BYTES = 2**28  # a GPU spends longer on starting its kernels than in them, so padding is free
+_SHARES_FOR_A_CORE = 4
 
 
 def takes_lanes_in_turn(device: str) -> bool:
@@ -74,7 +76,9 @@ class Stream:
                 results[number] = finished.value
 
         while True:
-            asked = dict(zip(outputs, in_parallel(advance, list(outputs)), strict=True))
+            numbers = list(outputs)
+            shares = in_parallel(lambda own: list(map(advance, own)), [numbers[own] for own in _shares(len(numbers))])
+            asked = dict(zip(numbers, chain.from_iterable(shares), strict=True))
             lanes = {number: lane for number, lane in asked.items() if number not in results}
             if not lanes:
                 return [results[number] for number in range(len(jobs))]
@@ -109,17 +113,21 @@ class Stream:
         return 1 << doublings if count <= size_class(1) else size_class(count)
 
 
+def _shares(count: int) -> list[slice]:
+    """A few for each core: enough to even out their loads, where a task for each job would keep the caller busy."""
+    size = math.ceil(count / (_SHARES_FOR_A_CORE * thread_count())) if count > 1 else 1
+    return [slice(first, first + size) for first in range(0, count, size)]
+
+
 def _stacked(lanes: list[PyTree]) -> PyTree:
     """One array for each leaf. Every core copies a share, since a GPU would wait as long for one as it then works."""
     if len(lanes) == 1:
         return jax.tree.map(lambda leaf: leaf[None], lanes[0])
     batch = jax.tree.map(lambda leaf: np.empty((len(lanes), *leaf.shape), leaf.dtype), lanes[0])
-    size = math.ceil(len(lanes) / thread_count())
 
-    def copy(first: int) -> None:
-        own = slice(first, first + size)
+    def copy(own: slice) -> None:
         jax.tree.map(lambda whole, *leaves: np.stack(leaves, out=whole[own]), batch, *lanes[own])
 
     with settings(progress=False):
-        list(in_parallel(copy, range(0, len(lanes), size)))
+        list(in_parallel(copy, _shares(len(lanes))))
     return batch

@@ -66,10 +66,11 @@ def _latest_features(data: Data, lanes: Lanes, plan: Plan) -> Callable[[Run], Fe
 
 def _by_plan(lanes: Lanes, runs: list[Run], planner: Planner) -> dict[Plan, list[Run]]:
     rows, kinds = (lanes.train > 0).sum(axis=1).tolist(), defaultdict(list)
+    usual = {binned: planner.padded_rows(binned) for binned in (False, True)}
     groups: dict[Plan, list[Run]] = defaultdict(list)
     for run in runs:
         binned = uses_bins(planner.method, rows[run.lane], int(run.settings.max_depth))
-        kinds[rows[run.lane] > planner.padded_rows(binned), binned].append(run)
+        kinds[rows[run.lane] > usual[binned], binned].append(run)
     for (is_larger, binned), own in sorted(kinds.items()):
         depth = max(int(run.settings.max_depth) for run in own) if binned else planner.depth
         suited = planner.for_larger(max(rows[run.lane] for run in own)) if is_larger else planner
