@@ -97,8 +97,10 @@ class Likelihood:
         own = local.diagonal if local.coupling is None else local.diagonal - local.coupling**2
         return jnp.maximum(own.mean(axis=0) @ self.weight, 1e-30)
 
-    def gap(self, terms: Terms, path: Path, coef: Float[Array, "points coordinates"]) -> Float[Array, " points"]:
-        """Primal minus dual objective over the null model's loss, at the residual scaled down until feasible.
+    def certify(self, terms: Terms, path: Path, coef: Float[Array, "points coordinates"]) -> tuple[Array, Array]:
+        """Each point's gap, and its misfit: the mean square of its residuals.
+
+        The gap is primal minus dual objective over the null model's loss, at the residual scaled down until feasible.
 
         Scaling the residual by 1 − t costs at most t² times Pearson's χ² and, by convexity, at most t times the
         loss, which is under the null's.
@@ -107,4 +109,5 @@ class Likelihood:
         l1, l2 = self.strengths(path.l1[:, None], path.l2[:, None], terms)
         gap, shrink = penalty_gap(self.gradient(local), coef, self.total, l1, l2, terms)
         pearson = self.loss.pearson(local) @ self.weight
-        return 2 * (gap + (1 - shrink) * jnp.minimum((1 - shrink) * pearson, self.total / 2)) / self.total
+        gap = 2 * (gap + (1 - shrink) * jnp.minimum((1 - shrink) * pearson, self.total / 2)) / self.total
+        return gap, (local.residual**2).sum(axis=-2) @ self.weight

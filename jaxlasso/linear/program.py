@@ -47,6 +47,7 @@ class Outcome(NamedTuple):
     reached: Array  # the points that were solved
     diverged: Bool[Array, " points"]
     gap: Float[Array, " points"]
+    misfit: Float[Array, " points"]  # in proportion to the mean square of the training residuals
 
 
 def solve_stretch(shared: tuple[()], task: Task, *, solver: str, slots: int, loss: Loss) -> Outcome:
@@ -56,17 +57,17 @@ def solve_stretch(shared: tuple[()], task: Task, *, solver: str, slots: int, los
     """
     problem, terms, path, limits, start = task
     if isinstance(problem, Likelihood):
-        solve, gap = partial(newton.solve, problem, slots=slots, inner=solver), problem.gap
+        solve, judge = partial(newton.solve, problem, slots=slots, inner=solver), problem.certify
     else:
         quadratic = problem
         solve = partial(SOLVERS[solver], quadratic, slots=slots)
 
-        def gap(terms: Terms, path: Path, coef: Array) -> Array:
-            return certify(quadratic, terms, path, coef)[0]
+        def judge(terms: Terms, path: Path, coef: Array) -> tuple[Array, Array]:
+            return certify(quadratic, terms, path, coef)[:2]
 
     solved = solve(terms, path, limits, start) if start.ndim == 1 else _each_alone(solve, terms, path, limits, start)
     diverged = jnp.zeros(len(path.l1), bool) if solved.diverged is None else solved.diverged
-    return Outcome(solved.coef, solved.steps, solved.reached, diverged, gap(terms, path, solved.coef))
+    return Outcome(solved.coef, solved.steps, solved.reached, diverged, *judge(terms, path, solved.coef))
 
 
 def _each_alone(solve: Callable[..., Solved], terms: Terms, path: Path, limits: Limits, start: Array) -> Solved:

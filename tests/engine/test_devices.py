@@ -21,6 +21,9 @@ KERNELS = {
     "lasso": "jaxlasso.linear.program",
     "lasso-working-set": "jaxlasso.linear.program",
     "subgradient": "jaxlasso.linear.subgradient",
+    "ridge": "jaxlasso.linear.ridge",
+    "adaptive-isis": "jaxlasso.linear.adaptive",
+    "mcp-sis": "jaxlasso.linear.program",  # its screen takes all lanes in one block
     "trees": "jaxlasso.trees.boosting",
 }
 RUNS = [*((name, True) for name in KERNELS), ("subgradient", False)]

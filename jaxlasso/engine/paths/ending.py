@@ -55,7 +55,7 @@ class Ending(NamedTuple):
         sheet.forget(self._last(sheet, np.arange(len(self.folds)))[self.tuning] + 1)
 
     def _last(self, sheet: Sheet, tunings: np.ndarray) -> np.ndarray:
-        loss = sheet.curves(self.folds[tunings])
+        loss, misfit = sheet.curves(self.folds[tunings])
         share = self.share[tunings][:, :, None, None]
         with np.errstate(all="ignore"):  # one fold has no standard error, and so no end
             mean, folds = (share * loss).sum(axis=1), np.count_nonzero(share, axis=1)

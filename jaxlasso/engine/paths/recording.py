@@ -38,6 +38,7 @@ def record(job: Job, numbers: np.ndarray, lane: Lane, seats: Seats, point: np.nd
         gap=np.where(first.diverged, np.nan, gap)[own],
         steps=first.steps[own],
         size=size,
+        misfit=first.misfit[own],
         diverged=diverged[own],
         measure=measure.reshape(-1, *shape),
     )

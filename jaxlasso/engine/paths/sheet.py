@@ -16,6 +16,7 @@ class Points(NamedTuple):
     gap: np.ndarray
     steps: np.ndarray
     size: np.ndarray
+    misfit: np.ndarray
     diverged: np.ndarray
     measure: np.ndarray  # the metric on the test rows or, with none, the deviance on the training rows
 
@@ -29,6 +30,7 @@ class Sheet:
             gap=np.full(shape, np.nan),
             steps=np.zeros(shape, int),
             size=np.zeros(shape),
+            misfit=np.zeros(shape),
             diverged=np.zeros(shape, bool),
             measure=np.full(shape, np.nan),
         )
@@ -52,11 +54,11 @@ class Sheet:
         self._intercept[own, number] = intercept[lane, stop]
         self._entries.append(Entries.of(slopes[lane, stop], own * self.number.size + number, coordinate[lane, None]))
 
-    def curves(self, lanes: np.ndarray) -> np.ndarray:
-        """The measures of these lanes, with further axes of points and variants. NaN is not yet solved."""
+    def curves(self, lanes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The measures and misfits of these lanes, by point and variant. A measure of NaN is not yet solved."""
         at = lanes[..., None, None], self.number
         measure = self._points.measure[at]  # it is written last, so it is read first
-        return np.where(self._points.diverged[at], np.inf, measure)
+        return np.where(self._points.diverged[at], np.inf, measure), self._points.misfit[at]
 
     def has(self, lanes: np.ndarray, point: np.ndarray) -> np.ndarray:
         """Whether each of these lanes has solved its own point."""
@@ -85,7 +87,7 @@ class Sheet:
         return *self._points, self._is_solved, self._intercept
 
     def fits(self, tol: float, measure: str) -> Fits:
-        gap, _, size, diverged, measured = self._points
+        gap, _, size, _, diverged, measured = self._points
         status = np.where(diverged, Status.DIVERGED, np.where(gap <= tol, Status.CONVERGED, Status.UNFINISHED))
         measures = {"gap": gap, "size": size, measure: np.where(diverged, np.inf, measured)}
         return Fits(np.where(self._is_solved, status, Status.ABSENT).astype(np.int8), measures)
