@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 import jaxlasso as jl
 
-KINDS = ("independent", "modules", "factors", "markers", "spectra")
+KINDS = ("independent", "modules", "factors", "markers", "spectra", "twins")
 FAMILIES = ("gaussian", "gaussian", "binomial", "poisson", "multinomial")
 _BANDS = 15  # in a spectrum
 
@@ -20,7 +20,10 @@ class Job(NamedTuple):
 
 
 def columns(kind: str, n: int, p: int, random: np.random.Generator) -> tuple[NDArray, NDArray]:
-    """The table, and the variables that the response may depend on. For spectra those are the bands' heights."""
+    """The table, and the variables that the response may depend on.
+
+    For spectra those are the bands' heights, and for twins the difference of two nearly equal columns.
+    """
     X = random.standard_normal((n, p))
     if kind == "modules":
         within = random.uniform(0.2, 0.9)
@@ -29,6 +32,10 @@ def columns(kind: str, n: int, p: int, random: np.random.Generator) -> tuple[NDA
         X += random.uniform(0.5, 3) * random.standard_normal((n, 3)) @ random.standard_normal((3, p))
     elif kind == "markers":
         X = 1.0 * random.binomial(2, random.uniform(0.05, 0.5, p), (n, p))
+    elif kind == "twins":
+        differences = random.standard_normal((n, 1))
+        X[:, 1:2] = X[:, :1] + random.uniform(0.05, 0.4) * differences
+        return X, differences
     elif kind == "spectra":
         heights = random.standard_normal((n, _BANDS))
         apart = (np.linspace(0, 1, p) - random.random((_BANDS, 1))) / random.uniform(0.03, 0.3, (_BANDS, 1))

@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 _MOST_BYTES = 2**29  # about a thousand programs
 # The lines of /proc/cpuinfo, on x86 and on ARM, that tell which instructions XLA may use.
 _PROCESSOR_FIELDS = ("model name", "flags", "CPU implementer", "CPU part", "Features")
-_OFF = ("", "0", "off")
+_OFF = ("", "0", "off", "false", "no")
 _folder: Path | None = None
 
 
@@ -41,7 +41,7 @@ def enable_cache(folder: str | os.PathLike[str] | None = None) -> None:
     """Keep compiled programs in `folder`, or without one, in the default place.
 
     The default needs no call. It is `jaxlasso` in the user's cache folder, unless the environment variable
-    `JAXLASSO_CACHE` names another folder, or is `off`, `0` or empty.
+    `JAXLASSO_CACHE` names another folder, or is `off`, `false`, `no`, `0` or empty.
 
     The files are executable code, so a folder that anyone else can write to is not used. A missing, read-only or
     damaged cache only costs time.

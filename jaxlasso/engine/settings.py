@@ -45,6 +45,8 @@ def settings(**changes: Any) -> Iterator[None]:
             raise InputError(f"Unknown setting {name!r}; choose from {', '.join(Settings.__dataclass_fields__)}.")
         if name in ("memory", "batch_size", "threads") and value is not None:
             check_integer(value, name, 1)
+        if name == "end_early" and value not in (True, False):
+            raise InputError(f"{name} must be True or False, not {value!r}.")
     if changes.get("precision", "float64") not in ("float32", "float64"):
         raise InputError(f"precision must be float32 or float64, not {changes['precision']!r}.")
     token = _current.set(replace(current(), **changes))

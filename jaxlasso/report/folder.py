@@ -81,9 +81,7 @@ def write_folder(
     # Where two results have a table of one name, the earlier one's is written.
     frames = {f"{name}.csv": make for view in reversed(views) for name, make in view.tables.items()}
     files = {name: csv_bytes(frames[name]()) for name in sorted(frames, key=FILES.index)}
-    model = views[0].model
-    if not hasattr(getattr(model, "model_", model), "make_grid"):  # only our own models can be saved
-        model = None
+    model = views[0].model if _can_be_saved(views[0].model) else None
     run = describe_run(views[0], command, inputs)
     run["files"] = [PAGE, RESULT, RUN, *[MODEL] * (model is not None), *files]
     more = {name: extra.to_dict() if hasattr(extra, "to_dict") else extra for name, extra in extras.items()}
@@ -102,6 +100,17 @@ def write_folder(
     for name in stale:  # they would pass for this run's
         (folder / name).unlink(missing_ok=True)
     return folder / PAGE
+
+
+def _can_be_saved(model: object) -> bool:
+    """Only our own models can: not another library's, nor a user's subclass."""
+    from jaxlasso.io.model_state import ForeignObjectError, encode
+
+    try:
+        encode(model, [])
+    except ForeignObjectError:
+        return False
+    return hasattr(getattr(model, "model_", model), "make_grid")
 
 
 def _written_before(folder: Path) -> set[str]:

@@ -29,7 +29,7 @@ def nested(result: Any) -> View:
         [_score_card(result, name) for name in result.headline()],
         list(result.notes),
         model=result.final_model,
-        settings=_settings(result, model, result.params[0])
+        settings=_settings(result, model, max(result.params, key=len))
         | {
             "folds": f"{folds} outer, {result.inner_loss.shape[1] if result.rule in ('min', '1se') else 'no'} inner",
             "final model": result.final or "none",

@@ -11,6 +11,7 @@ import pandas as pd
 from jaxlasso.core.errors import InputError
 from jaxlasso.core.metrics import Metric
 from jaxlasso.core.work import path_work
+from jaxlasso.engine.settings import current
 from jaxlasso.io import schemes, values
 from jaxlasso.models.elastic_net import PenaltyPath
 from jaxlasso.models.penalised import POINTS
@@ -49,7 +50,7 @@ class NestedPlan:
             "splits": [scheme._asdict() for scheme in spec.schemes],
             "seeds": len(spec.seeds) if counted else spec.seeds,
             "detail": spec.detail,
-        }
+        } | ({} if current().end_early else {"end_early": False})
 
     def labels(self, case: int, repeat: int) -> dict[str, Any]:
         source, method, scheme = self.cases[case]

@@ -133,3 +133,8 @@ def test_a_new_concave_penalty_needs_only_its_slope():
     for _ in range(2):
         expected = jl.Lasso(0.3, penalty_factor=1 / (1 + abs(expected.coef_) * X.std(axis=0) / 0.3)).fit(X, y)
     assert_allclose(LogLasso(0.3).fit(X, y).coef_, expected.coef_, atol=1e-9)
+
+
+def test_a_users_model_gets_a_report_without_a_model_file(tmp_path):
+    jl.write_folder(tmp_path, jl.tune(LogLasso(), *simulate(32, 400), {"alpha": [0.5, 0.3]}))
+    assert (tmp_path / "tuning.csv").exists() and not (tmp_path / "model.jlm").exists()

@@ -3,9 +3,12 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.model_selection import KFold
 
 import jaxlasso as jl
 from jaxlasso.engine.paths import driver
+
+FOLDS = list(KFold(4).split(np.arange(48)))
 
 
 def table(family="gaussian", n=48, p=400, seed=4):
@@ -20,13 +23,16 @@ def whole(verb, *arguments, **options):
         return verb(*arguments, **options)
 
 
-def plain_end(tuning):
-    """The rule, as a loop over the whole grid's losses."""
+def plain_end(model, X, y, tuning):
+    """The rule, as a loop over the whole grid's losses and the folds' own fits."""
+    weight = np.array([np.isin(np.arange(len(y)), train) for train, _ in FOLDS], float)
+    fits = jl.fit_grid(model, X, y, {"alpha": [params["alpha"] for params in tuning.params]}, weight)
+    mean = fits.predict_proba(X)[..., 1] if hasattr(model, "predict_proba") else fits.predict(X)
+    misfit = ((y - mean) ** 2 * weight[:, None]).sum(axis=(0, 2))
     for point, loss in enumerate(tuning.mean_loss):
         best = tuning.mean_loss[: point + 1].argmin()
         least, error = tuning.mean_loss[best], tuning.standard_error[best]
-        has_risen = loss > least + max(1.5 * error, 0.1 * least)
-        if point - best >= 15 and has_risen:
+        if point - best >= 15 and loss > least + max(1.5 * error, 0.1 * least) and misfit[point] <= 0.2 * misfit[best]:
             return point + 1
     return len(tuning.mean_loss)
 
@@ -38,16 +44,16 @@ def plain_end(tuning):
 )
 def test_a_grid_ends_where_the_rule_says_with_the_whole_grids_losses_and_choices(model, family):
     X, y = table(family)
-    early, full = jl.tune(model, X, y, cv=4), whole(jl.tune, model, X, y, cv=4)
+    early, full = jl.tune(model, X, y, cv=FOLDS), whole(jl.tune, model, X, y, cv=FOLDS)
     end = len(early.params)
-    assert end == plain_end(full) < len(full.params) == 100
+    assert end == plain_end(model, X, y, full) < len(full.params) == 100
     assert early.params == full.params[:end] and len(early.to_frame()) == end
     assert_array_equal(early.loss, full.loss[:, :end])
     assert early.best_params == full.best_params and early.under("1se").best_params == full.under("1se").best_params
     assert_array_equal(early.model.coef_, full.model.coef_)
 
 
-@pytest.mark.parametrize("shape", [(48, 400), (60, 40)], ids=["in rounds", "with refits along"])
+@pytest.mark.parametrize("shape", [(48, 400), (24, 64)], ids=["in rounds", "with refits along"])
 @pytest.mark.parametrize("limits", [{"batch_size": 1}, {"batch_size": 3, "threads": 1}, {"memory": 2**21}], ids=str)
 def test_where_it_ends_does_not_depend_on_batching(shape, limits):
     X, y = table("gaussian", *shape)
@@ -96,3 +102,22 @@ def test_a_loss_that_stalls_and_later_falls_does_not_end_the_grid():
     X = strong + 0.003 * weak * np.linspace(-1, 1, 30) + 1e-5 * rng.standard_normal((40, 30))
     tuning = jl.tune(jl.Lasso(), X, weak[:, 0] + 0.1 * rng.standard_normal(40))
     assert tuning.mean_loss.min() < 0.05
+
+
+@pytest.mark.parametrize(
+    ("n", "p", "apart"), [(100, 40, 0.1), (60, 30, 0.05), (110, 90, 0.14), (110, 165, 0.24), (70, 300, 0.3)]
+)
+def test_the_difference_of_two_nearly_equal_columns_is_still_found(n, p, apart):
+    """Noise enters first and raises the loss, which falls steeply once the pair is in."""
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        X, difference = rng.normal(size=(n, p)), rng.normal(size=n)
+        X[:, 1], y = X[:, 0] + apart * difference, difference + 0.3 * rng.normal(size=n)
+        assert jl.tune(jl.Lasso(), X, y).best_params == whole(jl.tune, jl.Lasso(), X, y).best_params
+
+
+def test_a_sweep_does_not_mix_the_two_settings(tmp_path):
+    spec = {"data": {"design": "ar", "n": 48, "p": 20}, "models": "lasso", "seeds": 1}
+    jl.sweep(spec, tmp_path)
+    with pytest.raises(jl.InputError, match="end_early"):
+        whole(jl.sweep, spec, tmp_path)

@@ -10,23 +10,30 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxlasso.core.data import Tunings
+from jaxlasso.core.data import Lanes
 from jaxlasso.engine.paths.sheet import Sheet
 
 # How far the loss must have come from its least value. On spectra it can rise by a standard error, or by 5%, and then
 # fall by a third as a weak component enters. `bench/early_ending.py` checks that these margins keep the choice.
 _POINTS_PAST, _ERRORS, _RISE = 15, 1.5, 0.1
+# No margin is enough where y follows the difference of two nearly equal columns: noise enters first, and the loss
+# falls steeply once the pair is in. That needs something left to explain, and too few columns to explain it cheaply.
+_MISFIT_LEFT = 0.2  # of the training residuals' mean square at the least loss
+_COLUMNS_PER_ROW = 4
 
 
 class Ending(NamedTuple):
     tuning: np.ndarray  # (lanes,)
     folds: np.ndarray  # (tunings, folds): their lanes, padded with repeats
-    share: np.ndarray  # (tunings, folds): of the loss; 0 for padding
+    share: np.ndarray  # (tunings, folds): of the loss; 0 for padding, and throughout a tuning that may not end
 
     @classmethod
-    def of(cls, tunings: Tunings) -> Ending | None:
-        """None if no lane has a score."""
-        if not (scored := np.flatnonzero(tunings.weight > 0)).size:
+    def of(cls, lanes: Lanes, columns: np.ndarray) -> Ending | None:
+        """For lanes that may use so many `columns`. None if no tuning can end."""
+        if (tunings := lanes.tunings) is None:
+            return None
+        is_wide = columns >= _COLUMNS_PER_ROW * np.count_nonzero(lanes.train, axis=1)
+        if not is_wide[scored := np.flatnonzero(tunings.weight > 0)].any():
             return None
         tuning = np.unique(tunings.number, return_inverse=True)[1]
         scored = scored[np.argsort(tuning[scored], kind="stable")]
@@ -35,7 +42,7 @@ class Ending(NamedTuple):
         folds = scored[(np.cumsum(count)[:, None] - count + np.minimum(fold, count - 1)).clip(0)]
         weight = tunings.weight[folds] * (fold < count)
         share = weight / weight.sum(axis=1, keepdims=True).clip(np.finfo(float).tiny)
-        return cls(tuning, folds, share)
+        return cls(tuning, folds, share * is_wide[folds].all(axis=1, keepdims=True))
 
     @classmethod
     def joined(cls, parts: list[Ending]) -> Ending:
@@ -60,13 +67,14 @@ class Ending(NamedTuple):
         with np.errstate(all="ignore"):  # one fold has no standard error, and so no end
             mean, folds = (share * loss).sum(axis=1), np.count_nonzero(share, axis=1)
             error = np.sqrt((share * (loss - mean[:, None]) ** 2).sum(axis=1) / (folds - 1))
-            is_end = np.asarray(_has_turned(mean, error).all(axis=2))
+            is_end = np.asarray(_has_turned(mean, error, (share * misfit).sum(axis=1)).all(axis=2))
         return np.where(is_end.any(axis=1), is_end.argmax(axis=1), is_end.shape[1] - 1)
 
 
-def _has_turned(mean: np.ndarray, error: np.ndarray) -> np.ndarray:
+def _has_turned(mean: np.ndarray, error: np.ndarray, misfit: np.ndarray) -> np.ndarray:
     """At each point of (tunings, points, variants). It is false from the first NaN on."""
     least, point = np.minimum.accumulate(mean, axis=1), np.arange(mean.shape[1])[:, None]
     best = np.maximum.accumulate(point * (mean <= least), axis=1)
     margin = np.maximum(_ERRORS * np.take_along_axis(error, best, axis=1), _RISE * least)
-    return np.asarray((point - best >= _POINTS_PAST) & (mean > least + margin))
+    is_overfitted = misfit <= _MISFIT_LEFT * np.take_along_axis(misfit, best, axis=1)
+    return np.asarray((point - best >= _POINTS_PAST) & (mean > least + margin) & is_overfitted)

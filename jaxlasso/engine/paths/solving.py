@@ -65,7 +65,7 @@ def solve_paths(
         metric=None if lanes.test is None else metric,
         is_kept=kept_lanes(lanes) & keep,
         sheet=Sheet(lanes.size, number if order is None else order, loss.predictors),
-        ending=Ending.of(lanes.tunings) if may_end and lanes.tunings else None,
+        ending=Ending.of(lanes, np.isfinite(penalty.l1_factor).sum(axis=1)) if may_end else None,
     )
     for attempt in attempts[1:]:
         if attempt.is_expected:
