@@ -23,11 +23,15 @@ def whole(verb, *arguments, **options):
         return verb(*arguments, **options)
 
 
+def expected(model, X):
+    return model.predict_proba(X)[:, 1] if hasattr(model, "predict_proba") else model.predict(X)
+
+
 def plain_end(model, X, y, tuning):
     """The rule, as a loop over the whole grid's losses and the folds' own fits."""
     weight = np.array([np.isin(np.arange(len(y)), train) for train, _ in FOLDS], float)
     fits = jl.fit_grid(model, X, y, {"alpha": [params["alpha"] for params in tuning.params]}, weight)
-    mean = fits.predict_proba(X)[..., 1] if hasattr(model, "predict_proba") else fits.predict(X)
+    mean = np.array([[expected(fits.model(fold, point), X) for point in range(100)] for fold in range(len(FOLDS))])
     misfit = ((y - mean) ** 2 * weight[:, None]).sum(axis=(0, 2))
     for point, loss in enumerate(tuning.mean_loss):
         best = tuning.mean_loss[: point + 1].argmin()

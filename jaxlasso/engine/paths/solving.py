@@ -65,7 +65,7 @@ def solve_paths(
         metric=None if lanes.test is None else metric,
         is_kept=kept_lanes(lanes) & keep,
         sheet=Sheet(lanes.size, number if order is None else order, loss.predictors),
-        ending=Ending.of(lanes, np.isfinite(penalty.l1_factor).sum(axis=1)) if may_end else None,
+        ending=Ending.of(lanes, _usable_columns(data, lanes, penalty)) if may_end else None,
     )
     for attempt in attempts[1:]:
         if attempt.is_expected:
@@ -93,6 +93,11 @@ def solve_paths(
 def kept_lanes(lanes: Lanes) -> np.ndarray:
     """The lanes whose parameters a store must hold."""
     return np.ones(lanes.size, bool) if lanes.test is None else lanes.test.sum(axis=1) == 0
+
+
+def _usable_columns(data: Data, lanes: Lanes, penalty: Penalty) -> np.ndarray:
+    """For each lane, from its own rows alone."""
+    return np.asarray(np.minimum(np.isfinite(penalty.l1_factor).sum(axis=1), data.width(lanes.train)))
 
 
 def _shape(data: Data, lanes: Lanes, penalty: Penalty, options: Options) -> Shape:
