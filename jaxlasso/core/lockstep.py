@@ -3,6 +3,9 @@
 Under `vmap`, a `while_loop` whose lanes may disagree selects between its old and new carry, all of it, on every trip,
 and a `cond` runs both of its sides. Given one predicate for the whole batch, they do neither. The price is that a body
 also runs for lanes that did not ask for it, and must be harmless there. For a lone lane nothing changes.
+
+Any loop in a batch runs its body for the lanes that have stopped too. So a loop inside it must be told that such a lane
+is idle, or the whole batch waits for work that is thrown away.
 """
 
 from __future__ import annotations

@@ -71,11 +71,14 @@ def solve_stretch(shared: tuple[()], task: Task, *, solver: str, slots: int, los
 
 
 def _each_alone(solve: Callable[..., Solved], terms: Terms, path: Path, limits: Limits, start: Array) -> Solved:
+    def is_going(state: tuple[Solved, Array]) -> Array:
+        return (state[0].reached < path.count) & state[1]
+
     def solve_point(state: tuple[Solved, Array]) -> tuple[Solved, Array]:
         (coef, steps, point, diverged), _ = state
         assert diverged is not None
         own_terms = jax.tree.map(lambda values: values if values.ndim == 1 else row(values, point), terms)
-        alone = Path(row(path.l1, point)[None], row(path.l2, point)[None], jnp.int32(1))
+        alone = Path(row(path.l1, point)[None], row(path.l2, point)[None], is_going(state).astype(jnp.int32))
         end = solve(own_terms, alone, limits.at(point), row(start, point))
         if end.diverged is not None:
             diverged = with_row(diverged, point, end.diverged[0])
@@ -84,6 +87,4 @@ def _each_alone(solve: Callable[..., Solved], terms: Terms, path: Path, limits: 
 
     points = len(path.l1)
     unsolved = Solved(start, jnp.zeros(points, jnp.int32), jnp.int32(0), jnp.zeros(points, bool))
-    return lax.while_loop(
-        lambda state: (state[0].reached < path.count) & state[1], solve_point, (unsolved, jnp.bool_(True))
-    )[0]
+    return lax.while_loop(is_going, solve_point, (unsolved, jnp.bool_(True)))[0]

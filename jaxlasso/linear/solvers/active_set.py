@@ -88,11 +88,14 @@ def resume(
     def has_room(inverse: Inverse) -> Array:
         return inverse.pending <= room - CANDIDATES
 
+    def may_advance(fit: _Fit, progress: _Progress) -> Array:
+        return unfinished(progress) & ~progress.stale & has_room(fit.inverse)
+
     def advance(state: tuple[_Fit, _Progress, Array, Array]) -> tuple[_Fit, _Progress, Array, Array]:
         fit, progress, coefs, counts = state
         l1, l2 = path.at(progress.point, terms)
         allowed = certificate.allowance(fit.coef, l1, total, limits.at(progress.point))
-        budget = jnp.where(progress.careful, 2, most_steps - progress.steps)
+        budget = jnp.where(progress.careful, 2, most_steps - progress.steps) * may_advance(fit, progress)
         tried, pivots, crowded = _round(problem, terms, l1, l2, allowed, fit, budget)
         worse = ~(_rise(fit, tried, l1, l2) <= allowed @ jnp.abs(tried.coef - fit.coef))
         coef, residual, gradient = (jnp.where(worse, *pair) for pair in zip(fit[:3], tried[:3], strict=True))
@@ -130,10 +133,10 @@ def resume(
         inside = is_inside(fit.coef)
         now, last = (path.at(point, terms)[1] for point in (progress.point, path.count - 1))
         l2 = jnp.maximum(now * (1 - 0.7 * slowest), jnp.minimum(last, now))  # aimed at the points to come
-        kept = once_if(progress.stale, lambda old: old.rebuilt(problem, inside, l2), fit.inverse)
-        kept = once_if(~has_room(kept), Inverse.flushed, kept)
+        kept = once_if(progress.stale & unfinished(progress), lambda old: old.rebuilt(problem, inside, l2), fit.inverse)
+        kept = once_if(~has_room(kept) & unfinished(progress), Inverse.flushed, kept)
         return lax.while_loop(
-            lambda s: unfinished(s[1]) & ~s[1].stale & has_room(s[0].inverse),
+            lambda state: may_advance(*state[:2]),
             advance,
             (fit._replace(inverse=kept), progress._replace(stale=jnp.bool_(False)), coefs, counts),
         )

@@ -46,14 +46,14 @@ def solve(problem: GramForm, terms: Terms, path: Path, limits: Limits, start: Ar
         def unfinished(state: tuple[Array, Array, Array]) -> Array:
             coef, gradient, sweeps = state
             gap = duality_gap(gradient, coef, problem.rss(coef, gradient), problem.total, l1, l2, terms)
-            return (gap > limits.tol / 2) & (sweeps < limits.max_iter)
+            return (gap > limits.tol / 2) & (sweeps < limits.max_iter) & (point < path.count)
 
         coef, _, sweeps = lax.while_loop(
             unfinished,
             lambda state: (*sweep(problem.rows, state[0], state[1], l1, l2, terms.lower, terms.upper), state[2] + 1),
             (coef, problem.target - coef @ problem.rows, jnp.int32(0)),
         )
-        is_due = limits.at(point).exact & (sweeps < limits.max_iter)
+        is_due = limits.at(point).exact & (sweeps < limits.max_iter) & (point < path.count)
         alone = Path(row(path.l1, point)[None], row(path.l2, point)[None], is_due.astype(jnp.int32))
         finished = active_set.solve(problem, terms, alone, limits.at(point), coef, slots)
         coef = jnp.where(finished.reached > 0, finished.coef[0], coef)

@@ -53,7 +53,7 @@ def solve(problem: DataForm, terms: Terms, path: Path, limits: Limits, start: Ar
             residual = y - by_sample @ coef
             gradient = z @ residual
             allowed = certificate.allowance(coef, l1, problem.total, limits.at(point))
-            done = certificate.is_optimal(gradient, coef, l1, l2, terms, allowed)
+            done = certificate.is_optimal(gradient, coef, l1, l2, terms, allowed) | (point >= path.count)
             return _State(residual, gradient + (curvature - l2) * coef, coef, jnp.bool_(True), steps, restarts, done)
 
         def step(state: _State) -> _State:
@@ -71,7 +71,7 @@ def solve(problem: DataForm, terms: Terms, path: Path, limits: Limits, start: Ar
                 bent = (shrunk(state.score + length * change) - linear) @ change
                 return bent + length * (move @ move) - error @ move
 
-            length = _line_search(slope, -(error @ move), state.fresh | settled)
+            length = _line_search(slope, -(error @ move), state.fresh | settled | state.done)
             score = state.score + length * change
             moved = state._replace(
                 residual=state.residual + length * move,

@@ -50,7 +50,9 @@ class Penalty(NamedTuple):
         return (coef != 0) & (coef > self.terms.lower) & (coef < self.terms.upper)
 
 
-def line_search(problem: Likelihood, penalty: Penalty, fit: Fit, proposal: Array) -> tuple[Fit, Array, Array]:
+def line_search(
+    problem: Likelihood, penalty: Penalty, fit: Fit, proposal: Array, wanted: Array
+) -> tuple[Fit, Array, Array]:
     """Move to `proposal`, or half of the way, and so on. Also returns its reach, and whether it was safe."""
     move = proposal - fit.coef
     effect = problem.effect(move)
@@ -65,7 +67,7 @@ def line_search(problem: Likelihood, penalty: Penalty, fit: Fit, proposal: Array
         rise += penalty.change(fit.coef, fit.coef + length * move)
         return length, (rise <= 1e-14 * before - 1e-3 * length * gain) | (length < _SHORTEST)
 
-    length = jnp.minimum(lax.while_loop(lambda state: ~state[1], halve, (jnp.array(2.0), safe))[0], 1)
+    length = jnp.minimum(lax.while_loop(lambda state: ~state[1], halve, (jnp.array(2.0), safe | ~wanted))[0], 1)
     coef = jnp.where(length == 1, proposal, fit.coef + length * move)
     return Fit.at(problem, coef, fit.eta + length * effect), reach, safe
 

@@ -68,6 +68,9 @@ def solve(
     def unfinished(state: _State) -> Array:
         return (state.point < path.count) & ~state.full & ~state.diverged.any()
 
+    def may_step(state: _State) -> Array:
+        return unfinished(state) & (state.age < patience)
+
     def with_fresh_hessian(state: _State) -> _State:
         fit = Fit.at(problem, state.fit.coef, problem.offset + problem.effect(state.fit.coef))
         state = state._replace(fit=fit, age=jnp.int32(0))
@@ -84,9 +87,7 @@ def solve(
             penalty = penalty_at(state.point)
             model, free = GramForm(hessian, start, scale), penalty.inside(fit.coef)
             state = state._replace(inverse=state.inverse.rebuilt(model, free, penalty.l2 / scale))
-        return lax.while_loop(
-            lambda state: unfinished(state) & (state.age < patience), lambda state: step(state, (hessian, scale)), state
-        )
+        return lax.while_loop(may_step, lambda state: step(state, (hessian, scale)), state)
 
     def propose(
         state: _State, penalty: Penalty, own: Limits, curvature: tuple[Array, Array] | None
@@ -95,12 +96,14 @@ def solve(
         fit, point, no = state.fit, state.point, jnp.bool_(False)
         own_terms = terms._replace(l2_factor=penalty.l2)
 
-        def scaled(scale: Array) -> Path:
-            return Path(row(path.l1, point)[None] / scale, 1 / scale[None], jnp.int32(1))
+        def scaled(scale: Array, is_wanted: Array) -> Path:
+            return Path(row(path.l1, point)[None] / scale, 1 / scale[None], is_wanted.astype(jnp.int32))
 
         if curvature is None:
             squares, scale = problem.least_squares(fit.local, fit.coef)
-            solved = dual_newton.solve(squares, own_terms, scaled(scale), own._replace(exact=~no), fit.coef)
+            solved = dual_newton.solve(
+                squares, own_terms, scaled(scale, may_step(state)), own._replace(exact=~no), fit.coef
+            )
             return solved.coef[0], state.inverse, no
         hessian, scale = curvature
         if inner == "cd":
@@ -115,7 +118,7 @@ def solve(
         def by_pivots(anchor: tuple[Array, Inverse, Array]) -> tuple[Array, Inverse, Array]:
             model = GramForm(hessian, gradient / scale + coef @ hessian, problem.total / scale)
             solved, proposal, inverse = active_set.resume(
-                model, own_terms, scaled(scale), own, fit.coef, anchor[1], no, is_rough=True
+                model, own_terms, scaled(scale, needs_pivots), own, fit.coef, anchor[1], no, is_rough=True
             )
             return proposal, inverse, solved.reached == 0
 
@@ -127,7 +130,8 @@ def solve(
             (coef == fit.coef) & (penalty.pull(fit._replace(gradient=gradient)) <= 0),
         )
         is_between = (state.steps == 0) & (row(trend, point) > 0) & stays.all()
-        return once_if(~is_between, by_pivots, (coef, state.inverse, no))
+        needs_pivots = may_step(state) & ~is_between
+        return once_if(needs_pivots, by_pivots, (coef, state.inverse, no))
 
     def step(state: _State, curvature: tuple[Array, Array] | None) -> _State:
         old, point = state.fit, state.point
@@ -135,12 +139,12 @@ def solve(
         own = limits.at(point)._replace(tol=limits.tol / 2)
         unpenalised = (penalty.l1 == 0) & (penalty.l2 == 0) & ~is_intercept
         proposal, inverse, full = propose(state, penalty, own, curvature)
-        fit, reach, trusted = line_search(problem, penalty, old, proposal)
+        fit, reach, trusted = line_search(problem, penalty, old, proposal, may_step(state))
         scale = problem.scale(fit.local) if curvature is None else curvature[1]
         allowed = _allowance(problem, penalty, fit.coef, scale, unpenalised, own)
         wasted = 3 * (state.steps > 0)
         if curvature is not None:
-            fit, iterations, stalled = settle(problem, penalty, fit, inverse, allowed, trusted)
+            fit, iterations, stalled = settle(problem, penalty, fit, inverse, allowed, trusted & may_step(state))
             wasted, trusted = wasted + jnp.maximum(iterations - 2, 0), trusted & ~stalled
 
         move = proposal - old.coef

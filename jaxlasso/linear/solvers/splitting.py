@@ -55,6 +55,9 @@ def solve(problem: Quadratic, terms: Terms, path: Path, limits: Limits, start: A
     most_steps = jnp.minimum(limits.max_iter, jnp.where(limits.exact.any(), _MOST_EXACT_STEPS, _MOST_STEPS))
     typical_l2 = terms.l2_factor.sum() / jnp.maximum((terms.upper > terms.lower).sum(), 1)
 
+    def unfinished(progress: _Progress) -> Array:
+        return (progress.point < path.count) & (progress.failures < _TRIES)
+
     def next_block(progress: _Progress) -> _Progress:
         index = jnp.minimum(progress.point + jnp.arange(block, dtype=jnp.int32), path.count - 1)
         own = Path(path.l1[index], path.l2[index], path.count)
@@ -66,7 +69,7 @@ def solve(problem: Quadratic, terms: Terms, path: Path, limits: Limits, start: A
         if block < points:
             renew = (wanted > 1.6 * progress.rho) | (wanted < progress.rho / 1.6)
             rho = jnp.where(renew, 0.85 * wanted, progress.rho)
-            factor = once_if(renew, lambda _: _factorise(problem, rho), progress.factor)
+            factor = once_if(renew & unfinished(progress), lambda _: _factorise(problem, rho), progress.factor)
         else:
             factor = _factorise(problem, rho)
         threshold, shrink = l1 / rho, rho / (rho + l2)
@@ -95,7 +98,7 @@ def solve(problem: Quadratic, terms: Terms, path: Path, limits: Limits, start: A
         end = lax.while_loop(
             lambda b: ~b.done & (b.steps + _STEPS_PER_CHECK <= most_steps),
             iterate_then_check,
-            _Block(coef, gradient, coef + pull / rho, jnp.int32(0), jnp.bool_(False)),
+            _Block(coef, gradient, coef + pull / rho, jnp.int32(0), ~unfinished(progress)),
         )
         # A column that is just about to enter, as at the top of a grid, can be left with a speck of rounding.
         kept = jnp.where((1 + l2) * jnp.abs(end.coef) > _SPECK * jnp.sqrt(problem.total), end.coef, 0)
@@ -121,7 +124,7 @@ def solve(problem: Quadratic, terms: Terms, path: Path, limits: Limits, start: A
         factor=unset,
         failures=jnp.int32(0),
     )
-    end = lax.while_loop(lambda now: (now.point < path.count) & (now.failures < _TRIES), next_block, first)
+    end = lax.while_loop(unfinished, next_block, first)
     return Solved(end.coefs, end.steps, end.point)
 
 
