@@ -65,7 +65,7 @@ def solve_paths(
         metric=None if lanes.test is None else metric,
         is_kept=kept_lanes(lanes) & keep,
         sheet=Sheet(lanes.size, number if order is None else order, loss.predictors),
-        ending=Ending.of(lanes, _usable_columns(data, lanes, penalty)) if may_end else None,
+        ending=Ending.of(lanes, _usable_columns(data, lanes, penalty)) if may_end and metric is not None else None,
     )
     for attempt in attempts[1:]:
         if attempt.is_expected:
