@@ -25,7 +25,8 @@ def job(peer: str, folder: str, threshold: float, gram: bool) -> tuple[Callable,
     def call() -> list[Fold]:
         keep = not kept  # only the first call sends its paths back, for the check
         inner = pool.map([Task(fit, POINTS) for fit in range(INNER_FITS)], setting, keep)
-        best = np.reshape([fold.loss for fold in inner], (TUNINGS, INNER, POINTS)).mean(axis=1).argmin(axis=1)
+        losses = [fold.loss for fold in inner] * problem.test[:INNER_FITS].sum(axis=1, keepdims=True)  # by their rows
+        best = np.reshape(losses, (TUNINGS, INNER, POINTS)).sum(axis=1).argmin(axis=1)
         refits = pool.map([Task(INNER_FITS + i, point + 1) for i, point in enumerate(best)], setting, keep)
         if keep:
             kept.extend(inner + refits)
