@@ -57,16 +57,17 @@ class PenaltyPath(Penalised):
         order: np.ndarray | None = None,
     ) -> Fits:
         """`solve_paths`, with the unpenalised columns made to have unique and finite coefficients."""
+        may_end = not isinstance(penalty.refit, Relaxed)  # whose loss jumps with each change of the support
         position = np.flatnonzero(penalty.l1_factor[0] == 0)  # no screen drops one, so every lane has the same
         if not position.size:
-            return solve_paths(data, lanes, penalty, self.path_options, metric, keep, order, may_end=True)
+            return solve_paths(data, lanes, penalty, self.path_options, metric, keep, order, may_end)
         free = Unpenalised(data, position, self.frame, penalty.lower, penalty.upper)
         treatments = free.treatments(lanes)
         held = free.spread([own.held for own in treatments])
         penalty = replace(penalty, l1_factor=np.where(held, np.inf, penalty.l1_factor))
         if not data.loss.is_quadratic:
             penalty = replace(penalty, ridge=free.spread([own.ridge for own in treatments]))
-        fits = solve_paths(data, lanes, penalty, self.path_options, metric, keep, order, may_end=True)
+        fits = solve_paths(data, lanes, penalty, self.path_options, metric, keep, order, may_end)
         return replace(fits, store=fits.store and Reported(fits.store, position, free.unbounded, treatments))
 
     def _alpha_range(self, data: Data, row_sets: Lanes) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -82,7 +82,7 @@ def test_folds_in_different_batches_stop_together(monkeypatch):
 
 def test_each_path_of_a_grid_ends_by_itself_and_only_solved_points_are_listed():
     X, y = table()
-    grid = {"l1_ratio": [0.9, 1.0], "relax": [0, 1]}
+    grid = {"l1_ratio": [0.9, 1.0]}
     early, full = jl.tune(jl.ElasticNet(), X, y, grid), whole(jl.tune, jl.ElasticNet(), X, y, grid)
     frame = early.to_frame()
     assert early.best_params == full.best_params
@@ -90,12 +90,18 @@ def test_each_path_of_a_grid_ends_by_itself_and_only_solved_points_are_listed():
     assert frame.loc[frame["chosen"], "alpha"].tolist() == [early.best_params["alpha"]]
 
 
-def test_given_grids_stepwise_scores_and_criteria_are_solved_whole():
+def test_given_grids_stepwise_scores_criteria_and_relaxed_fits_are_solved_whole():
     X, y = table("binomial")
     model = jl.LogisticNet(l1_ratio=1)
     alphas = [params["alpha"] for params in jl.fit_grid(model, X, y).params]
     assert len(alphas) == 100
-    for options in ({"grid": {"alpha": alphas}}, {"scoring": "auc"}, {"scoring": "accuracy"}, {"rule": "bic"}):
+    for options in (
+        {"grid": {"alpha": alphas}},
+        {"scoring": "auc"},
+        {"scoring": "accuracy"},
+        {"rule": "bic"},
+        {"grid": {"relax": [1]}},
+    ):
         assert len(jl.tune(model, X, y, **options).params) >= 100
 
 
