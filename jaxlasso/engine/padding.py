@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from jaxlasso.core.data import Rows
+from jaxlasso.linear.candidates import first_marked
 
 _COARSE = (32, 48, 80, 128, 208, 320, 512)  # about 1.6 times apart
 
@@ -56,10 +57,7 @@ def compact(weight: np.ndarray, capacity: int | None = None) -> Rows:
 
 def positions_of(marked: np.ndarray, most: int) -> np.ndarray:
     """The positions marked in each row, padded with -1 to the bucket of `most`."""
-    row, column = np.divmod(np.flatnonzero(marked), marked.shape[1])
-    positions = np.full((len(marked), bucket(most)), -1, np.int32)
-    positions[row, np.arange(len(row)) - row.searchsorted(row)] = column
-    return positions
+    return np.asarray(first_marked(marked, bucket(most)))
 
 
 def marked_at(positions: np.ndarray, used: np.ndarray, width: int) -> np.ndarray:

@@ -36,9 +36,8 @@ class Cost(NamedTuple):
         state = 8 * _STATE_ARRAYS * predictors * (p + n)
         by_seat = 2 * rows + (first.rows or first.seats) + 2 * first.points
         work = first.seats * by_seat + first.points * predictors * rows
-        if (
-            job.steps.are_compiled
-        ):  # then the solver's matrices, and the check's products, are held for all lanes at once
+        # A device holds the solver's matrices, and the check's products, for all lanes at once.
+        if job.steps.are_compiled:
             work += 3 * first.seats**2 + first.points * predictors * p * (not first.is_whole)
         return cls(state, 8 * work + state // 4)
 
