@@ -16,6 +16,7 @@ _EXPORTS = {
     "engine.settings": "settings",
     "selection.criteria": "EBIC HBIC",
     "selection.grid_fits": "fit_grid GridFits",
+    "selection.random_grid": "RandomGrid",
     "selection.tuning": "tune Tuning",
     "selection.nested": "nested_cv",
     "selection.nested_result": "NestedResult",

@@ -94,7 +94,7 @@ def cv(
 
     start_engine(device)
     model = recipe.estimator(data, family, seed)
-    problem, common = (model, data.X, y, recipe.axes(model)), recipe.arguments(data, seed, device)
+    problem, common = (model, data.X, y, recipe.axes(model, seed)), recipe.arguments(data, seed, device)
     folds = {
         "outer": whole_table(outer_scheme, repeats, data, seed),
         "inner": splitter(inner_scheme, seed),

@@ -48,7 +48,7 @@ def fit(
     start_engine(device)
     model = recipe.estimator(data, family, seed)
     splits = whole_table(scheme, repeats, data, seed)
-    tuning = jaxlasso.tune(model, data.X, y, recipe.axes(model), splits, **recipe.arguments(data, seed, device))
+    tuning = jaxlasso.tune(model, data.X, y, recipe.axes(model, seed), splits, **recipe.arguments(data, seed, device))
     jaxlasso.save(tuning.model, out, table=data.layout)
     output.show(as_json, tuning, data=data.summary, **both_rules(tuning))
     for note in getattr(tuning.model, "notes_", ()):

@@ -103,6 +103,9 @@ class Modelling(ModelOptions):
             "Repeatable. Without it, the model's own grid is used.",
         ),
     ] = ()
+    draws: Annotated[
+        int | None, _model("N", "Try only N of the points of --grid, drawn at random by --seed.", min=1)
+    ] = None
     fixed: Annotated[
         Sequence[str], _model("NAME=VALUE", "Fix a parameter, as in max_depth=3. Repeatable.", "--set")
     ] = ()

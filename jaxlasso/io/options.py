@@ -41,6 +41,7 @@ class ModelOptions:
     model: str = "lasso"
     family: str = "auto"
     grid: Sequence[str] = ()
+    draws: int | None = None
     fixed: Sequence[str] = ()
     screen: str | None = None
     rule: str = "min"

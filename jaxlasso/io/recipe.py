@@ -13,6 +13,7 @@ from jaxlasso.io.options import ModelOptions
 if TYPE_CHECKING:
     import numpy as np
 
+    from jaxlasso.core.grid import Candidates
     from jaxlasso.io.dataset import Dataset
 
 # For each --model, its class for a number, for classes and for a count.
@@ -62,7 +63,7 @@ class Recipe:
     def __init__(self, options: ModelOptions) -> None:
         self.options = options
         self.name = model_name(options.model, "--model")
-        self.grid, self.rule = values.grid(options.grid), values.rule(options.rule)
+        self.grid, self.rule = values.grid(options.grid, draws=options.draws), values.rule(options.rule)
         self.fixed = values.fixed(options.fixed)
         if options.screen is not None:
             self.fixed["screen"] = values.screen(options.screen)
@@ -132,21 +133,22 @@ class Recipe:
             return jaxlasso.Tuned(model, grid, inner, rule, scoring=self.options.scoring, random_state=seed)
 
         own, rule = self.estimator(data, family, seed), values.build(self.rule)
-        found = {self.name: tuned(own, self.axes(own), rule)}
+        found = {self.name: tuned(own, self.axes(own, seed), rule)}
         for name in rivals:
             model = self.estimator(data, family, seed, name)
             label = f"{name} (default)" if name == self.name else name
             found[label] = tuned(model, None, rule if model.has_criteria or rule == "1se" else "min")
         return found
 
-    def axes(self, model: Any) -> dict[str, list[Any]] | None:
+    def axes(self, model: Any, seed: int = 0) -> Candidates | None:
         """The grid. A fixed value must not be tuned, so it takes the place of the model's own axis."""
         axes = {name: [values.build(value) for value in axis] for name, axis in self.grid.items()}
         tuned = {*model.penalty_axes, *getattr(model, "default_grid", ()), "l2"}  # the adaptive net's
         if not axes and tuned.isdisjoint(self.fixed):
             return None
         pinned = {name: [value] for name, value in self.fixed.items() if name in tuned}
-        return (axes or dict(getattr(model, "default_grid", {}))) | pinned
+        axes = (axes or dict(getattr(model, "default_grid", {}))) | pinned
+        return axes if self.options.draws is None else jaxlasso.RandomGrid(axes, self.options.draws, seed)
 
     def arguments(self, data: Dataset, seed: int, device: str) -> dict[str, Any]:
         """What every verb takes alike."""

@@ -67,7 +67,8 @@ def rule(text: str) -> str | Call:
     return call
 
 
-def grid(texts: Sequence[str], option: str = "--grid") -> dict[str, list[Any]]:
+def grid(texts: Sequence[str], option: str = "--grid", draws: int | None = None) -> dict[str, list[Any]]:
+    """With `draws`, only that many of its points will be tried."""
     axes: dict[str, list[Any]] = {}
     for text in texts:
         name, _, items = text.partition("=")
@@ -77,7 +78,9 @@ def grid(texts: Sequence[str], option: str = "--grid") -> dict[str, list[Any]]:
         if name in axes:
             raise OptionError(option, f"{name} is given twice.")
         axes[name] = [value for item in items.split(",") if item.strip() for value in _values(name, item, option)]
-    if (points := math.prod(map(len, axes.values()))) > MAX_POINTS:
+    if draws is not None and not axes:
+        raise OptionError("--draws", "it draws from the points of --grid, and there are none.")
+    if (points := min(math.prod(map(len, axes.values())), draws or math.inf)) > MAX_POINTS:
         raise OptionError(option, f"the grid has {points:,} points; the limit is {MAX_POINTS:,}.")
     return axes
 

@@ -42,6 +42,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     ranges: ClassVar[dict[str, Range]] = {}
     has_classes: ClassVar[bool] = False
     batched: ClassVar[tuple[str, ...]] = ()
+    crossed: ClassVar[tuple[str, ...]] = ()
     penalty_axes: ClassVar[dict[str, int]] = {}
     certified: ClassVar[bool] = True
     has_criteria: ClassVar[bool] = False
@@ -49,6 +50,10 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     @property
     def accepts_nan(self) -> bool:
         return getattr(self, "missing", None) == "mean"
+
+    @property
+    def shares_automatic(self) -> tuple[str, ...]:
+        return self.batched
 
     def make_loss(self, classes: int) -> Loss:
         return Squares()

@@ -30,6 +30,7 @@ class PenaltyPath(Penalised):
     l1_ratio: float
     relax: float
     batched = ("alpha", "relax")
+    crossed = ("relax",)
 
     def refits_with_folds(self, data: Data) -> bool:
         """Where a lane is cheap, or shares its Gram blocks with the folds."""

@@ -21,10 +21,8 @@ class Subsets:
     """The lasso's support at each alpha of each lane, with its prediction or the mean as the start."""
 
     def __init__(self, lasso: Estimator, start: str, data: Data, lanes: Lanes, grid: Grid) -> None:
-        paths = grid.along("alpha")
-        self._step = np.empty(grid.size, int)  # each point's place on the path
-        self._step[paths] = np.arange(paths.shape[1])
-        alphas = grid.column("alpha", lasso.alpha)[:, paths[0]]
+        self._step = grid.places.get("alpha", np.zeros(grid.size, int))  # each point's place on the path
+        alphas = grid.column("alpha", lasso.alpha)[:, np.unique(self._step, return_index=True)[1]]
         path = Grid({"alpha": alphas.shape[1]}, {"alpha": alphas}, lanes.size, grid.automatic)
         fits = lasso.solve(data, lanes._replace(test=None), path, None, keep=True)
         assert fits.store is not None

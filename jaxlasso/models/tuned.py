@@ -15,7 +15,8 @@ from sklearn.utils.validation import check_is_fitted
 from jaxlasso.core.errors import InputError
 from jaxlasso.models.base import as_vector, default_score, parameter_names, warn_of_notes
 from jaxlasso.models.elastic_net import ElasticNet, Lasso
-from jaxlasso.selection.inputs import as_model, check_axes, check_folded
+from jaxlasso.selection.grids import check_axes
+from jaxlasso.selection.inputs import as_model, check_folded
 from jaxlasso.selection.tuning import run_tuning
 
 

@@ -14,7 +14,7 @@ from jaxlasso.report.tuning_plots import MOST_LINES, Surface, count_fits, varyin
 from jaxlasso.report.view import Card, Plot, View
 from jaxlasso.report.views import view_of
 from jaxlasso.selection.coefficient_path import CoefficientPath
-from jaxlasso.selection.display import cell, settings
+from jaxlasso.selection.display import by_column, cell, settings
 
 _MOST_CURVES = 40
 
@@ -92,7 +92,7 @@ def grid_fits(result: Any) -> View:
         points = Surface(result.params, unscored, unscored, result.diverged[0], 0).line_of_best(axes[-1])[1]
         points = points[~result.diverged[0, points]]
         values = np.array([result.params[point][axes[-1]] for point in points])
-        if values.dtype.kind in "if" and len(points):
+        if values.dtype.kind in "if" and len(points) > 1:
             coef = np.array([result.model(0, point).coef_ for point in points])
             intercept = np.array([result.model(0, point).intercept_ for point in points])
             names, sd = result.feature_names, np.ones(coef.shape[-1])
@@ -144,8 +144,8 @@ def _model_card(title: str, effects: Effects, params: dict[str, Any]) -> Card:
 
 
 def _settings(result: Any, model: Any, params: list[dict[str, Any]]) -> dict[str, Any]:
-    fixed = {name: value for name, value in model.get_params(deep=False).items() if name not in params[0]}
-    axes = {name: list(dict.fromkeys(cell(point[name]) for point in params)) for name in params[0]}
+    axes = {name: list(dict.fromkeys(map(cell, values))) for name, values in by_column(params).items()}
+    fixed = {name: value for name, value in model.get_params(deep=False).items() if name not in axes}
     grid = "; ".join(
         f"{name}: {', '.join(values) if len(values) <= 12 else f'{len(values)} values'}"
         for name, values in axes.items()
@@ -185,6 +185,14 @@ def _add_surfaces(view: View, final: Surface | None, folds: list[Surface], scori
     mapped = final or folds[-1]
     if not (axes := varying(mapped.params)):
         return
+    where = "the tuning on all rows" if final else "the last outer fold's tuning"
+    if mapped.is_scattered:
+        caption = f"The loss of each point in {where}, against each parameter in turn. The others vary too."
+        dots = partial(tuning_plots.scatter, surface=mapped, scoring=scoring)
+        view.plots["validation"] = Plot(
+            "Validation losses", caption, dots, 1.2 + 1.9 * tuning_plots.scatter_rows(mapped)
+        )
+        return
     caption = "The loss that tuning minimised, with a dot at each choice."
     caption += " The band is one standard error." * (final is not None and bool((final.error > 0).any()))
     caption += " Each line holds the other parameters at its own choice." * (len(axes) > 1)
@@ -192,7 +200,7 @@ def _add_surfaces(view: View, final: Surface | None, folds: list[Surface], scori
     view.plots["validation"] = Plot("Validation curve", caption, draw)
     if len(axes) == 1:
         return
-    where, chosen = "the tuning on all rows" if final else "the last outer fold's tuning", [mapped.best]
+    chosen = [mapped.best]
     if folds and all(str(fold.params) == str(mapped.params) for fold in folds):
         loss, diverged = np.mean([f.loss for f in folds], axis=0), np.any([f.diverged for f in folds], axis=0)
         if np.isfinite(loss).any():

@@ -1,4 +1,4 @@
-"""Plots over a grid: validation curves, heat maps and convergence."""
+"""Plots over a grid: validation curves, heat maps, scattered points and convergence."""
 
 from __future__ import annotations
 
@@ -15,6 +15,8 @@ from jaxlasso.selection import display
 
 MOST_LINES = 24
 _MOST_WRITTEN_CELLS = 12  # in a row of a heat map
+_PANELS_ACROSS = 3
+_EVENLY_SPREAD = 0.3  # of the greatest value: with a higher median, a few small draws do not call for a log scale
 _HEADROOM = 4  # a loss over this many times the least is off the scale
 
 
@@ -39,8 +41,8 @@ class Surface(NamedTuple):
         lines: dict[str, list[int]] = {}
         for i, point in enumerate(self.params):
             if _is_present(point):
-                lines.setdefault(", ".join(f"{name}={_key(point[name])}" for name in others), []).append(i)
-        values = [point[axis] for point in self.params]
+                lines.setdefault(", ".join(f"{name}={_key(point.get(name))}" for name in others), []).append(i)
+        values = display.by_column(self.params)[axis]
         is_ordered = all(isinstance(value, int | float) for value in values)
         return {
             name: np.array(sorted(points, key=values.__getitem__) if is_ordered else points)
@@ -49,6 +51,14 @@ class Surface(NamedTuple):
 
     def line_of_best(self, axis: str) -> tuple[str, np.ndarray]:
         return next((name, points) for name, points in self.lines(axis).items() if self.best in points)
+
+    @property
+    def is_scattered(self) -> bool:
+        """Whether most points, or the best, have no other on their line, so that curves would show next to nothing."""
+        axis = varying(self.params)[-1]
+        lines = self.lines(axis).values()
+        alone = [points[0] for points in lines if len(points) == 1]
+        return self.best in alone or 2 * len(alone) > sum(map(len, lines))
 
 
 def _key(value: Any) -> str:
@@ -85,7 +95,7 @@ def curves(figure: Any, final: Surface | None, folds: Sequence[Surface], scoring
     surfaces = [*folds, *([] if final is None else [final])]
     ax, axis = figure.subplots(), varying(surfaces[-1].params)[-1]
     lines = [surface.line_of_best(axis)[1] for surface in surfaces]
-    values = [s.params[i][axis] for s, points in zip(surfaces, lines, strict=True) for i in points]
+    values = [s.params[i].get(axis) for s, points in zip(surfaces, lines, strict=True) for i in points]
     x = np.split(style.place_on_x(ax, axis, values), np.cumsum([len(points) for points in lines])[:-1])
     y = [np.where(np.isfinite(s.loss[at]), s.loss[at], np.nan) for s, at in zip(surfaces, lines, strict=True)]
     chosen = np.array([(own[at == s.best][0], s.loss[s.best]) for s, at, own in zip(surfaces, lines, x, strict=True)])
@@ -101,14 +111,52 @@ def curves(figure: Any, final: Surface | None, folds: Sequence[Surface], scoring
         ax.plot(*chosen[-1], "o", color=ORANGE, markersize=7, markeredgecolor="white", label="chosen")
         low, high = min(low, np.nanmin(y[-1] - error)), max(high, chosen[-1, 1] + final.error[final.best])
     failed = np.unique(np.concatenate([own[s.diverged[at]] for s, at, own in zip(surfaces, lines, x, strict=True)]))
-    if failed.size:
-        ax.plot(failed, [0.97] * len(failed), "x", color=RED, transform=ax.get_xaxis_transform(), label="diverged")
+    _mark_diverged(ax, failed)
     ax.autoscale_view()
-    if high > low:
-        ax.set_ylim(low - 0.05 * (high - low), high + 0.08 * (high - low))
+    _limit_loss(ax, low, high)
     ax.set_ylabel(loss_name(scoring))
     ax.grid()
     style.legend_above(ax)
+
+
+def scatter_rows(surface: Surface) -> int:
+    return -(-len(varying(surface.params)) // _PANELS_ACROSS)
+
+
+def scatter(figure: Any, surface: Surface, scoring: str) -> None:
+    """Every point's loss against each parameter in turn."""
+    names, rows = varying(surface.params)[::-1], scatter_rows(surface)
+    panels = figure.subplots(rows, -(-len(names) // rows), sharey=True, squeeze=False)
+    low, high = surface.loss.min(), max(_ceiling(surface.loss, scoring), surface.loss[surface.best])
+    present = [i for i, point in enumerate(surface.params) if _is_present(point)]
+    for ax, name in zip(panels.flat, names, strict=False):
+        own = np.array([i for i in present if name in surface.params[i]])
+        x, loss = style.place_on_x(ax, name, [surface.params[i][name] for i in own]), surface.loss[own]
+        ax.plot(
+            x, np.where(np.isfinite(loss), loss, np.nan), "o", color=BLUE, markersize=3.5, alpha=0.5, markeredgewidth=0
+        )
+        if ax.get_xscale() != "linear" and np.median(x) > _EVENLY_SPREAD * x.max():
+            ax.set_xscale("linear")
+        is_best = own == surface.best
+        ax.plot(x[is_best], loss[is_best], "o", color=ORANGE, markersize=7, markeredgecolor="white", label="chosen")
+        _mark_diverged(ax, x[surface.diverged[own]])
+        ax.grid()
+    for ax in panels.flat[len(names) :]:
+        ax.remove()
+    _limit_loss(panels[0, 0], low, high)
+    for ax in panels[:, 0]:
+        ax.set_ylabel(loss_name(scoring))
+    style.legend_above(panels[0, 0])
+
+
+def _mark_diverged(ax: Any, x: np.ndarray) -> None:
+    if x.size:
+        ax.plot(x, [0.97] * len(x), "x", color=RED, transform=ax.get_xaxis_transform(), label="diverged")
+
+
+def _limit_loss(ax: Any, low: float, high: float) -> None:
+    if high > low:
+        ax.set_ylim(low - 0.05 * (high - low), high + 0.08 * (high - low))
 
 
 def heat_map(figure: Any, surface: Surface, scoring: str, chosen: Sequence[int]) -> None:
@@ -140,14 +188,14 @@ def heat_map(figure: Any, surface: Surface, scoring: str, chosen: Sequence[int])
         j, i = cells[point]
         ax.add_patch(Rectangle((j - 0.47, i - 0.47), 0.94, 0.94, fill=False, color=RED, linewidth=1.2))
     ax.plot([], [], "s", color=RED, markerfacecolor="none", label="chosen")
-    rows = [[surface.params[point][axis] for point in points] for points in lines.values()]
+    rows = [[surface.params[point].get(axis) for point in points] for points in lines.values()]
     ticks = np.arange(0, loss.shape[1], -(-loss.shape[1] // 12) if loss.shape[1] <= 24 else loss.shape[1] // 6)
     is_shared = all(list(map(_key, row)) == list(map(_key, rows[0])) for row in rows)
     texts = [f"{v:.3g}" if isinstance(v, float) else label(v, 14) for v in rows[0]]
     ax.set_xticks(ticks, [texts[j] if is_shared else str(j + 1) for j in ticks], fontsize=7.5, **PLAIN)
     ax.set_xlabel(label(axis) + ", by rank among each row's own values" * (not is_shared), **PLAIN)
     settings = (surface.params[points[0]] for points in lines.values())
-    style.name_rows(ax, [", ".join(label(point[name], 16) for name in others) for point in settings])
+    style.name_rows(ax, [", ".join(label(point.get(name), 16) for name in others) for point in settings])
     ax.set_ylabel(label(", ".join(others), 44), **PLAIN)
     ax.spines[:].set_visible(False)
     style.legend_above(ax)

@@ -9,6 +9,7 @@ import numpy as np
 
 from jaxlasso.core.fits import Status
 from jaxlasso.core.grid import Grid
+from jaxlasso.selection import rules
 from jaxlasso.selection.search import Search
 from jaxlasso.selection.solving import solve
 
@@ -37,16 +38,16 @@ def path_through(found: Search, task: int, point: int, model: Any) -> Coefficien
     axis = next((name for name in found.model.penalty_axes if grid.shape.get(name, 0) > 1), None)
     if axis is None or not (hasattr(model, "encoded_names_") and hasattr(model, "coef_")):
         return None
-    paths = grid.along(axis)
-    points = paths[(paths == point).any(axis=1)][0]
-    points = points[grid.present[0, points]]
-    values = grid.column(axis, None)[0]
-    if found.along is not None:
+    points = np.flatnonzero(rules.rivals(grid, axis, np.array([point]))[0] & grid.present[0])
+    points = points[np.sort(np.unique(grid.places[axis][points], return_index=True)[1])]
+    values, line = grid.column(axis, None)[0], grid.lines(axis)
+    if found.along is not None and (line[points] == line[point]).all():
         fits, lane, at = found.along[0], int(found.along[1][task]), points
     else:
-        shape = dict.fromkeys(grid.shape, 1) | {axis: len(points)}
-        line = Grid(shape, {name: column[:, points] for name, column in grid.values.items()}, 1)
-        fits = solve(found.model, found.data, found.row_sets.take(np.array([task])), line, None, keep=True)
+        through = Grid.product(
+            {name: [value] for name, value in grid.point(0, point).items()} | {axis: values[points]}, 1
+        )
+        fits = solve(found.model, found.data, found.row_sets.take(np.array([task])), through, None, keep=True)
         lane, at = 0, np.arange(len(points))
     assert fits.store is not None
     stable = fits.status[lane, at] != Status.DIVERGED

@@ -20,7 +20,8 @@ from jaxlasso.selection.balance import lacks_a_class
 from jaxlasso.selection.blocked import Blocked3x2, FiveByTwo
 from jaxlasso.selection.criteria import check_rule
 from jaxlasso.selection.fold_loss import lane_weights
-from jaxlasso.selection.inputs import as_model, check_axes, check_folded
+from jaxlasso.selection.grids import check_axes
+from jaxlasso.selection.inputs import as_model, check_folded
 from jaxlasso.selection.nested import run_nested
 from jaxlasso.selection.plans import Planner, in_time_order, tuning_scheme
 from jaxlasso.selection.protocol import Model

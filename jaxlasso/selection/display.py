@@ -32,7 +32,9 @@ def settings(params: Mapping[str, Any]) -> str:
 
 
 def by_column(points: Sequence[Mapping[str, Any]]) -> dict[str, list[Any]]:
-    return {name: [point.get(name) for point in points] for name in points[0]}
+    """None stands where a point lacks a parameter."""
+    names = dict.fromkeys(name for point in points for name in point)
+    return {name: [point.get(name) for point in points] for name in names}
 
 
 def notes(sentences: Sequence[str]) -> str:

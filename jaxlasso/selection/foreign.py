@@ -39,7 +39,7 @@ class Foreign:
     estimator: Any
     accepts_nan = certified = True
     has_criteria = False
-    batched = ()
+    batched = crossed = shares_automatic = ()
 
     @property
     def has_classes(self) -> bool:
@@ -63,7 +63,7 @@ class Foreign:
         """The estimator checks its own parameters when it is fitted."""
 
     def make_grid(self, data: Data, row_sets: Lanes, axes: Axes | None) -> Grid:
-        return Grid.product(axes or {}, row_sets.size)
+        return Grid.product(axes or {}, row_sets.size, keep_types=True)
 
     def refits_with_folds(self, data: Data) -> bool:
         return False

@@ -13,7 +13,8 @@ from jaxlasso.core.grid import Grid, Params
 from jaxlasso.engine import memory
 from jaxlasso.selection import display, notes
 from jaxlasso.selection.alignment import aligned
-from jaxlasso.selection.inputs import as_model, check_axes, check_data, check_new_data, check_weight
+from jaxlasso.selection.grids import check_axes, make_grid
+from jaxlasso.selection.inputs import as_model, check_data, check_new_data, check_weight
 from jaxlasso.selection.protocol import Model
 from jaxlasso.selection.responses import per_response
 from jaxlasso.selection.solving import solve
@@ -75,9 +76,10 @@ class GridFits(display.Printable):
 
     def _table(self) -> dict[str, Any]:
         row_sets, points = self.converged.shape
+        columns = display.by_column([self._grid.point(self._lanes[0], point) for point in range(points)])
         return {
             "row_set": np.repeat(np.arange(row_sets), points),
-            **{name: np.tile(values[self._lanes[0]], row_sets) for name, values in self._grid.values.items()},
+            **{name: values * row_sets for name, values in columns.items()},
             **{name: values.ravel() for name, values in self._measures.items()},
             "converged": self.converged.ravel(),
             "diverged": self.diverged.ravel(),
@@ -100,9 +102,10 @@ class GridFits(display.Printable):
     def __str__(self) -> str:
         row_sets, points = self.converged.shape
         shown = np.unique(np.linspace(0, self.converged.size - 1, 30).astype(int))
+        table = {name: [values[row] for row in shown] for name, values in self._table().items()}
         return (
             f"{points} points on {row_sets} row sets, on {self.device}; {self.converged.sum()} fits converged and "
-            f"{self.diverged.sum()} diverged.\n" + display.table({k: v[shown] for k, v in self._table().items()})
+            f"{self.diverged.sum()} diverged.\n{display.table(table)}"
         )
 
 
@@ -123,7 +126,7 @@ def fit_grid(
     responses, row_sets = np.arange(len(data.y)), len(weight)
     used = Lanes(np.tile(weight.max(axis=0), (len(responses), 1)), responses)
     owner = np.repeat(responses, row_sets)
-    points = model.make_grid(data, used, axes).to_depth(0)[0].take(owner)
+    points = make_grid(model, data, used, axes).to_depth(0)[0].take(owner)
     fits = solve(model, data, Lanes(np.tile(weight, (len(responses), 1)), owner), points, None, keep=True)
     notes.warn_unfinished(model, fits.status)
     lanes = [range(first, first + row_sets) for first in responses * row_sets]

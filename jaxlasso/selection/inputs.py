@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -10,13 +9,13 @@ import numpy as np
 
 from jaxlasso.core.data import Columns, Data
 from jaxlasso.core.errors import InputError
-from jaxlasso.core.grid import Axes
 from jaxlasso.core.losses.base import Loss
 from jaxlasso.core.work import SpareCard
 from jaxlasso.engine.devices import resolve
 from jaxlasso.selection.alignment import aligned
 from jaxlasso.selection.features import LARGEST, check_values, encode
 from jaxlasso.selection.frame_columns import as_frame
+from jaxlasso.selection.grids import names_in
 from jaxlasso.selection.groups import named_groups, refuse_parted_subjects, subject_groups
 from jaxlasso.selection.protocol import Model, reads_source
 from jaxlasso.selection.subjects import Subjects
@@ -42,7 +41,7 @@ def as_model(model: Any, grid: object = None) -> Model:
     path, last = last_step(model)
     if not hasattr(last, "make_grid"):
         return Foreign(model)
-    is_replaced = isinstance(grid, Mapping) and any(path.startswith(f"{name}__") for name in grid)
+    is_replaced = any(path.startswith(f"{name}__") for name in names_in(grid))
     return Foreign(model) if is_replaced else Piped(model)
 
 
@@ -138,23 +137,6 @@ def check_groups(groups: Any, rows: int) -> np.ndarray | None:
     _check_length(labels, rows, "groups")
     _check_present(labels, "groups")
     return labels.astype(str) if labels.dtype == object else labels
-
-
-def check_axes(model: Model, grid: Any) -> Axes | None:
-    """The user's grid as lists of values, each in range for the model."""
-    if grid is not None and not isinstance(grid, Mapping):
-        raise InputError("grid must map parameter names to values, such as {'alpha': [1, 0.1]}.")
-    axes = {}
-    for name, values in (grid or {}).items():
-        if name not in (known := model.get_params()):
-            raise InputError(f"Unknown grid key {name!r}. The model's parameters are {', '.join(known)}.")
-        if hasattr(values, "tolist"):
-            values = values.tolist()
-        axes[name] = list(values) if isinstance(values, Iterable) and not isinstance(values, str) else [values]
-        if not axes[name]:
-            raise InputError(f"The grid has no values for {name!r}.")
-    model.check(axes)
-    return None if grid is None else axes
 
 
 def _check_offset(offset: Any, rows: int, loss: Loss) -> np.ndarray | None:

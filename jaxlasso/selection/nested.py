@@ -9,11 +9,12 @@ import numpy as np
 
 from jaxlasso.core.data import Data, Lanes
 from jaxlasso.core.errors import InputError
-from jaxlasso.core.grid import Axes
+from jaxlasso.core.grid import Candidates
 from jaxlasso.core.metrics import Metric
 from jaxlasso.selection import notes
 from jaxlasso.selection.criteria import Rule, check_rule
-from jaxlasso.selection.inputs import as_model, check_axes, check_folded
+from jaxlasso.selection.grids import check_axes, make_grid
+from jaxlasso.selection.inputs import as_model, check_folded
 from jaxlasso.selection.nested_result import NestedResult
 from jaxlasso.selection.plans import Plan, Planner, in_time_order, is_stratified, tuning_scheme, with_last_folds
 from jaxlasso.selection.protocol import Model, reads_source
@@ -75,14 +76,14 @@ def run_nested(
     data: Data,
     weight: np.ndarray,
     plans: list[Plan],
-    axes: Axes | None,
+    axes: Candidates | None,
     rule: Rule,
     final: str | None,
     metric: Metric,
 ) -> list[NestedResult]:
     """Solve the plans of all responses as one set of lanes."""
     data, tasks = in_time_order(data, plans[0].splits), [task for plan in plans for task in plan.tasks]
-    if final == "vote" and (axis := model.make_grid(data, Lanes(weight[None], np.zeros(1, int)), axes).automatic):
+    if final == "vote" and (axis := make_grid(model, data, Lanes(weight[None], np.zeros(1, int)), axes).automatic):
         raise InputError(
             f"A final model by vote needs one grid shared by all folds, and each fold makes its own values of {axis}. "
             "Give them in the grid, or let the final model be tuned."
@@ -104,11 +105,16 @@ def run_nested(
 
 
 def _vote(found: Search, chosen: np.ndarray, own: np.ndarray) -> int:
-    """The point chosen most often among those stable on all rows; failing that, the best stable one."""
+    """The point chosen most often among those stable on all rows; failing that, the best stable one.
+
+    A tie goes to the first point of a product. The order of other points means nothing, and in a random grid each
+    fold may well choose its own, so there it goes to the least loss.
+    """
     stable = ~found.refit_diverged[own[-1]]
-    if (votes := np.bincount(chosen, minlength=found.grid.size) * stable).any():
-        return int(votes.argmax())
+    votes = np.bincount(chosen, minlength=found.grid.size) * stable
     loss = np.where(stable, found.mean_and_error[0][own[:-1]].mean(axis=0), np.inf)
-    if not np.isfinite(loss).any():
+    if not votes.any() and not np.isfinite(loss).any():
         raise InputError("Every point of the grid diverged, in a fold or on all rows." + found.why_diverged())
-    return int(loss.argmin())
+    if votes.any() and found.grid.is_product:
+        return int(votes.argmax())
+    return int(np.lexsort((loss, -votes))[0])

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import warnings
 from collections import Counter
+from collections.abc import Iterator
 from numbers import Real
 
 import numpy as np
 
 from jaxlasso.core.errors import InputError, JaxlassoWarning
 from jaxlasso.core.fits import Status
+from jaxlasso.selection import rules
 from jaxlasso.selection.protocol import Model
 from jaxlasso.selection.search import Refit, Search
 
@@ -66,18 +68,25 @@ def describe_choices(found: Search, tasks: np.ndarray, best: np.ndarray, refits:
         )
     if note := _unfinished_choices(found, tasks, best, refits):
         notes.append(note)
-    for axis in found.model.penalty_axes:
-        if found.grid.shape.get(axis, 0) > 1 and found.grid.automatic != axis:
-            values = found.grid.column(axis, None)[tasks]
-            chosen = values[np.arange(len(tasks)), best]
-            for word, edge in (("least", values.min()), ("greatest", values.max())):
-                if edge > 0 and (count := (chosen == edge).sum()):
-                    how_often = f" in {count} of {len(tasks)} tunings" if len(tasks) > 1 else ""
-                    notes.append(
-                        f"The choice is on the edge of the grid{how_often}: {axis}={edge:g} is its {word} value. "
-                        "A wider grid may do better."
-                    )
-    return notes
+    return notes + [note for axis in found.model.penalty_axes for note in _edges(found, tasks, best, axis)]
+
+
+def _edges(found: Search, tasks: np.ndarray, best: np.ndarray, axis: str) -> Iterator[str]:
+    """Where a choice is the least or the greatest of the user's values that it was held against."""
+    grid = found.grid
+    if grid.shape.get(axis, 0) <= 1:
+        return
+    values = grid.column(axis, None)[tasks]
+    chosen, compared = values[np.arange(len(tasks)), best], np.where(rules.rivals(grid, axis, best), values, np.nan)
+    is_given = ~grid.is_automatic[best] | (grid.automatic != axis)
+    for word, extreme in (("least", np.fmin), ("greatest", np.fmax)):
+        is_on_edge = is_given & (chosen == extreme.reduce(compared, axis=1)) & (chosen > 0)
+        for edge, count in Counter(chosen[is_on_edge].tolist()).items():
+            how_often = f" in {count} of {len(tasks)} tunings" if len(tasks) > 1 else ""
+            yield (
+                f"The choice is on the edge of the grid{how_often}: {axis}={edge:g} is its {word} value. "
+                "A wider grid may do better."
+            )
 
 
 def _unfinished(count: int, total: int) -> str:
@@ -101,7 +110,9 @@ def _unfinished_choices(found: Search, tasks: np.ndarray, best: np.ndarray, refi
 
 
 def _common_values(found: Search, task: int, marked: np.ndarray) -> str:
-    """Name the values on an axis at which every point is marked."""
+    """Name the values on an axis at which every point is marked. Scattered points have no values in common."""
+    if not found.grid.is_product:
+        return ""
     for name, column in found.grid.values.items():
         values = column[task]
         distinct = dict.fromkeys(value for value in values[marked].tolist() if isinstance(value, Real))

@@ -18,7 +18,8 @@ from jaxlasso.selection import display
 from jaxlasso.selection.copies import with_copies
 from jaxlasso.selection.criteria import check_rule
 from jaxlasso.selection.exchange import Exchange, sides
-from jaxlasso.selection.inputs import as_model, check_axes, check_folded
+from jaxlasso.selection.grids import check_axes
+from jaxlasso.selection.inputs import as_model, check_folded
 from jaxlasso.selection.nested import INNER_FOLDS, OUTER_FOLDS, nested_schemes, run_nested
 from jaxlasso.selection.plans import Planner
 from jaxlasso.selection.responses import per_response

@@ -65,6 +65,7 @@ class Piped:
 
     estimator: Pipeline
     accepts_nan = True
+    crossed = ()  # the last step's own solve sees to them
 
     @property
     def _last(self) -> Model:
@@ -95,6 +96,10 @@ class Piped:
         return tuple(self._prefix + name for name in self._last.get_params())
 
     @property
+    def shares_automatic(self) -> tuple[str, ...]:
+        return tuple(self._prefix + name for name in self._last.shares_automatic)
+
+    @property
     def penalty_axes(self) -> dict[str, int]:
         return {self._prefix + name: sign for name, sign in self._last.penalty_axes.items()}
 
@@ -115,7 +120,8 @@ class Piped:
 
     def make_grid(self, data: Data, row_sets: Lanes, axes: Axes | None) -> Grid:
         """The leading steps' axes, by the last step's grid on what each of their settings makes of each row set."""
-        leading = Grid.product({k: v for k, v in (axes or {}).items() if not k.startswith(self._prefix)}, 1)
+        others = {name: values for name, values in (axes or {}).items() if not name.startswith(self._prefix)}
+        leading = Grid.product(others, 1, keep_types=True)
         own = None if axes is None else self._own(axes)
         grids = []
         for lane in range(row_sets.size):
@@ -126,7 +132,7 @@ class Piped:
 
     def solve(self, data: Data, lanes: Lanes, grid: Grid, metric: Metric | None, keep: bool) -> Fits:
         automatic = grid.automatic and grid.automatic.removeprefix(self._prefix)
-        own = Grid(self._own(grid.shape), self._own(grid.values), grid.lanes, automatic)
+        own = replace(grid, shape=self._own(grid.shape), values=self._own(grid.values), automatic=automatic)
         each, kept = [], []
         for lane in track(range(lanes.size), lanes.size):
             prepared = self._prepare(data, lanes, lane)

@@ -28,6 +28,14 @@ class Model(Protocol):
         """The parameters that `solve` reads from its grid. Any other axis takes one `solve` per value."""
 
     @property
+    def crossed(self) -> tuple[str, ...]:
+        """Those of `batched` that `solve` needs in a product with the rest, and the same in every lane."""
+
+    @property
+    def shares_automatic(self) -> tuple[str, ...]:
+        """The parameters on which the values of an automatic axis do not depend."""
+
+    @property
     def penalty_axes(self) -> dict[str, int]:
         """Axes that the 1se rule may move along, by preference, with +1 where a larger value is simpler."""
 
@@ -51,7 +59,7 @@ class Model(Protocol):
         """Refuse parameters, or values on the axes, that are out of range."""
 
     def make_grid(self, data: Data, row_sets: Lanes, axes: Axes | None) -> Grid:
-        """The grid for each row set. What the user left out comes from that row set's rows alone."""
+        """The product for each row set. An axis that the user left out comes last, from that row set's rows alone."""
 
     def refits_with_folds(self, data: Data) -> bool:
         """Whether to refit every point in the launch that scores the folds, rather than the chosen one later."""

@@ -17,40 +17,38 @@ def least(values: np.ndarray) -> np.ndarray:
     return np.asarray((values <= lowest + _TIE * np.abs(lowest)).argmax(axis=-1))
 
 
+def rivals(grid: Grid, axis: str, points: np.ndarray) -> np.ndarray:
+    """(len(points), grid.size): those that differ from each point on `axis` alone or, if none does, all."""
+    line, place = grid.lines(axis), grid.places[axis]
+    on_line = line == line[points, None]
+    return np.asarray(on_line | ~(on_line & (place != place[points, None])).any(axis=1, keepdims=True))
+
+
 def one_standard_error(mean: np.ndarray, error: np.ndarray, grid: Grid, penalty_axes: dict[str, int]) -> np.ndarray:
-    """From the best point, along the penalty axis alone, the simplest point within one standard error of it."""
-    best = least(mean)
+    """Of the best point's `rivals` on the penalty axis, the simplest within one standard error of it."""
+    best, each = least(mean), np.arange(len(mean))
     if grid.shape and (np.isfinite(mean) & np.isnan(error)).any():
         raise InputError(
             "The rule 1se needs a standard error, and only one validation fold has a score. Use more folds, or min."
         )
-    axis = next((name for name in penalty_axes if name in grid.shape), None)
-    if axis is None:
-        return best
-    each = np.arange(len(mean))[:, None]
-    path = _path_through(grid, axis, best)
-    close = mean[each, path] <= (mean + error)[each, best[:, None]]
-    simplicity = np.where(close, penalty_axes[axis] * grid.column(axis, None)[each, path], -np.inf)
-    return np.asarray(path[each[:, 0], simplicity.argmax(axis=1)])
+    is_close, chosen = mean <= (mean + error)[each, best, None], best
+    for axis in reversed([name for name in penalty_axes if name in grid.shape]):  # the first that applies has its way
+        simplicity = penalty_axes[axis] * grid.column(axis, None)
+        competes = is_close & rivals(grid, axis, best) & ~np.isnan(simplicity)
+        is_simplest = simplicity == np.where(competes, simplicity, -np.inf).max(axis=1, keepdims=True)
+        chosen = np.where(competes[each, best], least(np.where(competes & is_simplest, mean, np.inf)), chosen)
+    return chosen
 
 
 def wants_another_decade(mean: np.ndarray, grid: Grid, level: np.ndarray) -> np.ndarray:
     """Whether the least loss so far is at the last penalty, the last decade gained over 1%, and the grid goes on."""
     assert grid.depth is not None and grid.automatic is not None
     shown = grid.present & (grid.depth <= level[:, None])
-    best = least(np.where(shown, mean, np.inf))
-    each = np.arange(len(mean))
-    path = _path_through(grid, grid.automatic, best)
-    length = shown[each[:, None], path].sum(axis=1)
-    goes_on = grid.present[each[:, None], path].sum(axis=1) > length
-    penalty = grid.values[grid.automatic]
-    distance = np.abs(penalty[each[:, None], path] - 10 * penalty[each, best, None])
-    before = mean[each, path[each, np.nanargmin(distance, axis=1)]]
-    gained = mean[each, best] < (1 - _WORTH_A_DECADE) * before
-    return np.asarray(goes_on & (path[each, length - 1] == best) & gained)
-
-
-def _path_through(grid: Grid, axis: str, points: np.ndarray) -> np.ndarray:
-    """For each of `points`, the points that differ from it on `axis` alone."""
-    paths = grid.along(axis)
-    return np.asarray(paths[paths.ravel().argsort()[points] // paths.shape[1]])
+    best, each = least(np.where(shown, mean, np.inf)), np.arange(len(mean))
+    line, place, penalty = grid.lines(grid.automatic), grid.places[grid.automatic], grid.values[grid.automatic]
+    on_path = (line == line[best, None]) & grid.is_automatic & grid.present
+    is_last = place[best] == np.where(on_path & shown, place, -1).max(axis=1)
+    goes_on = (on_path & ~shown).any(axis=1)
+    distance = np.where(on_path, np.abs(penalty - 10 * penalty[each, best, None]), np.inf)
+    gained = mean[each, best] < (1 - _WORTH_A_DECADE) * mean[each, distance.argmin(axis=1)]
+    return np.asarray(goes_on & is_last & gained)

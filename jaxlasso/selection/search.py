@@ -11,12 +11,13 @@ import numpy as np
 from jaxlasso.core.data import Data, Lanes, Tunings
 from jaxlasso.core.errors import InputError
 from jaxlasso.core.fits import Fits, Status
-from jaxlasso.core.grid import Axes, Grid
+from jaxlasso.core.grid import Candidates, Grid
 from jaxlasso.core.metrics import Metric
 from jaxlasso.engine.settings import current
 from jaxlasso.selection import rules
 from jaxlasso.selection.criteria import Criterion, Rule, check_sample_size
 from jaxlasso.selection.fold_loss import FoldLoss, as_measured, lane_weights
+from jaxlasso.selection.grids import make_grid
 from jaxlasso.selection.protocol import Model
 from jaxlasso.selection.solving import solve
 from jaxlasso.selection.splits import Split, as_lanes, as_weights, require_weight
@@ -130,11 +131,11 @@ class Search:
 
 
 def search(
-    model: Model, data: Data, weight: np.ndarray, tasks: list[Task], axes: Axes | None, rule: Rule, metric: Metric
+    model: Model, data: Data, weight: np.ndarray, tasks: list[Task], axes: Candidates | None, rule: Rule, metric: Metric
 ) -> Search:
     row_sets = Lanes(as_weights([task.rows for task in tasks], weight), np.array([task.response for task in tasks]))
     require_weight(row_sets.train)
-    deep = model.make_grid(data, row_sets, axes)
+    deep = make_grid(model, data, row_sets, axes)
     grid, shown = deep.to_depth(0)
     if isinstance(rule, Criterion):
         return _by_criterion(model, data, row_sets, grid, rule)

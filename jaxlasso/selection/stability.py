@@ -14,7 +14,8 @@ from jaxlasso.core.data import Data, Lanes
 from jaxlasso.core.errors import InputError, check_integer
 from jaxlasso.core.fits import Fits, Status
 from jaxlasso.selection import display, notes
-from jaxlasso.selection.inputs import as_model, check_axes, check_folded
+from jaxlasso.selection.grids import check_axes, make_grid, products_in
+from jaxlasso.selection.inputs import as_model, check_folded
 from jaxlasso.selection.protocol import Model
 from jaxlasso.selection.responses import per_response
 from jaxlasso.selection.solving import solve
@@ -116,9 +117,9 @@ def stability_selection(
         splits = [make_splits(2, "Halving", data, response, rows, data.groups, each)[0] for each in seeds]
         halves = Lanes(as_weights([*sum(splits, ())], weight), np.full(2 * pairs, response))
         competes = _competing(model, data, halves)
-        points = model.make_grid(data, halves, axes).to_depth(0)[0]
+        points = make_grid(model, data, halves, axes).to_depth(0)[0]
         limit = size
-        if size is None and model.penalty_axes.keys().isdisjoint(axes or ()):
+        if size is None and any(model.penalty_axes.keys().isdisjoint(part) for part in products_in(axes or {})):
             limit = max(int(np.sqrt((2 * threshold - 1) * competes.sum())), 1)
         fits = solve(model, data, halves, points, None, keep=True)
         notes.warn_unfinished(model, fits.status)

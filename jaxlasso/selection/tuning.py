@@ -9,12 +9,13 @@ import numpy as np
 
 from jaxlasso.core.data import Data
 from jaxlasso.core.fits import Status
-from jaxlasso.core.grid import Axes, Params
+from jaxlasso.core.grid import Candidates, Params
 from jaxlasso.core.metrics import Metric
 from jaxlasso.selection import display, notes
 from jaxlasso.selection.coefficient_path import CoefficientPath, column_sd, path_through
 from jaxlasso.selection.criteria import Criterion, Rule, check_rule
-from jaxlasso.selection.inputs import as_model, check_axes, check_folded
+from jaxlasso.selection.grids import check_axes
+from jaxlasso.selection.inputs import as_model, check_folded
 from jaxlasso.selection.plans import Planner, in_time_order, tuning_scheme
 from jaxlasso.selection.protocol import Model
 from jaxlasso.selection.responses import per_response
@@ -154,7 +155,7 @@ def run_tuning(
     model: Model,
     data: Data,
     weight: np.ndarray,
-    axes: Axes | None,
+    axes: Candidates | None,
     cv: object,
     rule: Rule,
     scoring: str | None,

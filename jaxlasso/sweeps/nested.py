@@ -16,7 +16,7 @@ from jaxlasso.io import schemes, values
 from jaxlasso.models.elastic_net import PenaltyPath
 from jaxlasso.models.penalised import POINTS
 from jaxlasso.selection.criteria import check_rule
-from jaxlasso.selection.inputs import check_axes
+from jaxlasso.selection.grids import check_axes
 from jaxlasso.selection.nested import nested_cv
 from jaxlasso.selection.nested_result import NestedResult
 from jaxlasso.sweeps.entries import within

@@ -114,7 +114,7 @@ def _methods(entry: Any) -> list[Method]:
     fixed = _assignments(given.get("set", {}), "set")
     fixed += _assignments({"screen": given["screen"]}, "screen") if "screen" in given else []
     grids = [_assignments(grid, "grid") for grid in listed(given.get("grid", {}))] or [[]]
-    recipes = [Recipe(ModelOptions(**options, fixed=fixed, grid=grid)) for grid in grids]
+    recipes = [Recipe(ModelOptions(**options, fixed=fixed, grid=grid, draws=None)) for grid in grids]
     choices = [f"{key}={options[key]}" for key in ("rule", "scoring") if key in options]
     name = text(given.get("name", " ".join([recipes[0].name, *sorted(fixed), *choices])), "name")
     return [Method(name, number, recipe) for number, recipe in enumerate(recipes, int(grids != [[]]))]

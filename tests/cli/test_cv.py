@@ -34,6 +34,11 @@ def expected(lab, model=None, **arguments):
         ("--unpenalized b,site", {"penalty_factor": {"b": 0, "site": 0}}, {}),
         ("--screen sis:3 --set lower=0", {"screen": jl.SIS(3), "lower": 0}, {}),
         (
+            "--grid alpha=1:0.01:100 --grid relax=0,1 --draws 7 --seed 3",
+            {},
+            {"grid": jl.RandomGrid({"alpha": np.geomspace(1, 0.01, 100), "relax": [0, 1]}, 7, 3), "seed": 3},
+        ),
+        (
             "--grid alpha=1:0.01:100 --final vote",
             {},
             {"grid": {"alpha": np.geomspace(1, 0.01, 100)}, "final": "vote"},
