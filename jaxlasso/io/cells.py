@@ -2,12 +2,13 @@
 
 import csv
 import zipfile
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
 from functools import partial
+from itertools import chain, islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from xml.etree.ElementTree import ParseError
 
 import numpy as np
@@ -20,7 +21,10 @@ from jaxlasso.io.options import FileOptions
 from jaxlasso.io.sheet_xml import merged_downwards, uncomputed_formulas
 
 MAX_BYTES = 2**30
-MAX_CELLS = 50_000_000
+MAX_CELLS = 60_000_000
+# Each step of reading copies its cells several times, so it takes only about so many at once.
+_BLOCK_CELLS, _BLOCK_CHARACTERS = 2**18, 2**21
+_BLANKS = " \t\r\n\0\u00a0\u200b\u202f\u3000\ufeff"
 # The three encodings that Excel saves. Tables hold too few letters to tell other code pages apart, or to rank these
 # by their language; but text is almost never valid UTF-8 by accident, so their order decides.
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
@@ -30,9 +34,9 @@ SEPARATOR_NAMES = {"tab": "\t", "semicolon": ";", "comma": ",", "bar": "|", "spa
 
 @dataclass
 class Cells:
-    """Every cell's trimmed text, row after row, in one Arrow array so that parsing is vectorised."""
+    """Every cell's trimmed text, row after row, in Arrow arrays so that parsing is vectorised."""
 
-    text: pa.Array
+    blocks: list[pa.Array]  # each holds whole rows
     shape: tuple[int, int]
     lengths: NDArray[np.int64]  # cells that each row had in the file, before padding
     stored_as_number: NDArray[np.bool_]
@@ -41,10 +45,37 @@ class Cells:
     uncomputed: list[str] = field(default_factory=list)  # the addresses of formulas that have no value
 
     def row(self, i: int) -> list[str]:
-        return self.text.slice(i * self.shape[1], self.shape[1]).to_pylist()
+        first = i * self.shape[1]
+        for block in self.blocks:
+            if first < len(block):
+                break
+            first -= len(block)
+        return block.slice(first, self.shape[1]).to_pylist()
 
     def take(self, rows: NDArray[np.int64], column: int) -> NDArray[np.object_]:
-        return self.text.take(rows * self.shape[1] + column).to_numpy(zero_copy_only=False)
+        parts = [block.take(np.arange(column, len(block), self.shape[1])) for block in self.blocks]
+        whole = pa.concat_arrays([part.cast(pa.large_string()) for part in parts])
+        return whole.take(rows).to_numpy(zero_copy_only=False)
+
+
+class _Rows(NamedTuple):
+    """Some rows before padding: their cells in one array, and how many each has."""
+
+    text: pa.Array
+    lengths: NDArray[np.int64]
+
+    @classmethod
+    def trimmed(cls, text: pa.Array, lengths: Sequence[int]) -> "_Rows":
+        text = pc.utf8_trim(text, _BLANKS)
+        has_short_offsets = text.nbytes < 2**31  # which save 4 bytes a cell
+        return cls(text.cast(pa.string()) if has_short_offsets else text, np.asarray(lengths, np.int64))
+
+    def padded(self, width: int) -> pa.Array:
+        if (self.lengths == width).all():
+            return self.text
+        index = np.full((len(self.lengths), width), len(self.text))
+        index[np.arange(width) < self.lengths[:, None]] = np.arange(len(self.text))
+        return pa.concat_arrays([self.text, pa.array([""], self.text.type)]).take(index.ravel())
 
 
 def check_size(path: Path, size: int = 0, cells: int = 0) -> None:
@@ -54,56 +85,71 @@ def check_size(path: Path, size: int = 0, cells: int = 0) -> None:
         raise TooLargeError(f"{path.name} has {cells:,} cells; the limit is {MAX_CELLS:,}.")
 
 
-def cells_from_rows(path: Path, rows: Iterable[Sequence[str]], more: pa.Array | None = None) -> Cells:
-    """`rows`, then the lists in `more`, padded to one width. Blank rows stay, so rows keep their numbers."""
-    chunks, pending, counts = [], list[str](), []
+def cells_from_rows(path: Path, rows: Iterable[Sequence[str]]) -> Cells:
+    """`rows`, padded to one width. Blank rows stay, so rows keep their numbers."""
+    return _rectangle(path, _in_blocks(rows))
+
+
+def _in_blocks(rows: Iterable[Sequence[str]]) -> Iterator[_Rows]:
+    pending, lengths = list[str](), list[int]()
     for row in rows:
-        counts.append(len(row))
+        lengths.append(len(row))
         pending += row
-        if len(pending) > 100_000:  # Python strings take four times the room of Arrow's
-            chunks.append(pa.array(pending, pa.large_string()))
-            pending = []
-    chunks.append(pa.array(pending, pa.large_string()))
-    if more is not None:
-        chunks.append(more.flatten())
-        counts += more.value_lengths().to_pylist()
-    text = pa.concat_arrays([*chunks, pa.array([""], pa.large_string())])
-    lengths = np.array(counts, np.int64)
+        if len(pending) > _BLOCK_CELLS:
+            yield _Rows.trimmed(pa.array(pending, pa.large_string()), lengths)
+            pending, lengths = [], []
+    yield _Rows.trimmed(pa.array(pending, pa.large_string()), lengths)
+
+
+def _rectangle(path: Path, blocks: Iterable[_Rows]) -> Cells:
+    ragged = list(blocks)
+    lengths = np.concatenate([block.lengths for block in ragged])
     shape = len(lengths), int(lengths.max(initial=0))
     check_size(path, cells=shape[0] * shape[1])
-    if (lengths == shape[1]).all():
-        text = text[:-1]
-    else:
-        index = np.full(shape, len(text) - 1)
-        index[np.arange(shape[1]) < lengths[:, None]] = np.arange(len(text) - 1)
-        text = text.take(index.ravel())
-    text = pc.utf8_trim(text, " \t\r\n\0\u00a0\u200b\u202f\u3000\ufeff")
-    return Cells(text, shape, lengths, np.zeros(shape, bool))
+    padded = [ragged.pop(0).padded(shape[1]) for _ in range(len(ragged))]
+    return Cells([block for block in padded if len(block)], shape, lengths, np.zeros(shape, bool))
 
 
 def read_text(path: Path, options: FileOptions) -> Cells:
     text, encoding = _decode(path, options.encoding)
-    lines = (text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text).split("\n")
-    if not lines[-1]:
-        lines.pop()
-    separator = _separator(path, lines, options.separator)
+    for ending in ("\r\n", "\r") if "\r" in text else ():
+        text = text.replace(ending, "\n")
+    separator = _separator(path, text, options.separator)
     check_size(path, cells=text.count(separator) if separator != " " else 0)
-    del text
     # Below the last quotation mark a separator always separates, and Arrow splits ten times faster.
-    quoted = max((i + 1 for i, line in enumerate(lines) if '"' in line or separator == " "), default=0)
-    head = (line.strip() if separator == " " else line + "\n" for line in lines[:quoted])
+    quoted = len(text) if separator == " " else _end_of_line(text, text.rfind('"')) if '"' in text else 0
+    above = chain.from_iterable(_lines(text, 0, quoted))
+    head = (line.strip() if separator == " " else line + "\n" for line in above)
     reader = csv.reader(head, delimiter=separator, skipinitialspace=True)
+    rest = (_split(lines, separator) for lines in _lines(text, quoted, len(text)))
     try:
-        rest = pc.split_pattern(pa.array(lines[quoted:], pa.large_string()), separator)
-        cells = cells_from_rows(path, reader, rest)
+        cells = _rectangle(path, chain(_in_blocks(reader), rest))
     except csv.Error as error:
         raise InputError(
             f"{path.name}, line {reader.line_num}: {error}. Is a quotation mark above it left open?"
         ) from None
     names = {mark: name for name, mark in SEPARATOR_NAMES.items()}
     cells.source = {"encoding": encoding, "separator": names.get(separator, separator)}
-    cells.starts_quoted = 2 * sum(line.startswith('"') for line in lines[:quoted]) > len(lines)
+    starts_quoted = text.startswith('"') + text.count('\n"', 0, quoted)
+    cells.starts_quoted = starts_quoted > 0 and 2 * starts_quoted > text.count("\n", 0, -1) + 1
     return cells
+
+
+def _end_of_line(text: str, position: int) -> int:
+    return text.find("\n", position) + 1 or len(text)
+
+
+def _lines(text: str, start: int, stop: int) -> Iterator[list[str]]:
+    """The lines of this stretch, a block at a time. A list of all would stay in the process's heap once freed."""
+    while start < stop:
+        end = min(_end_of_line(text, start + _BLOCK_CHARACTERS), stop)
+        yield text[start : end - (text[end - 1] == "\n")].split("\n")
+        start = end
+
+
+def _split(lines: list[str], separator: str) -> _Rows:
+    rows = pc.split_pattern(pa.array(lines, pa.large_string()), separator)
+    return _Rows.trimmed(rows.flatten(), rows.value_lengths().to_numpy())
 
 
 def _decode(path: Path, encoding: str | None) -> tuple[str, str]:
@@ -125,18 +171,22 @@ def _decode(path: Path, encoding: str | None) -> tuple[str, str]:
     return str(match), match.encoding.replace("_", "-")
 
 
-def _separator(path: Path, lines: list[str], given: str | None) -> str:
+def _separator(path: Path, text: str, given: str | None) -> str:
     if given is not None:
         separator = SEPARATOR_NAMES.get(given.lower(), "\t" if given == "\\t" else given)
         if len(separator) != 1 or separator in '"\r\n':
             raise InputError(f"--separator takes one character or one of {', '.join(SEPARATOR_NAMES)}.")
         return separator
-    filled = [line for line in lines if line and not line.isspace()]
-    if not filled:
+
+    def filled() -> Iterator[str]:
+        return (line for lines in _lines(text, 0, len(text)) for line in lines if line and not line.isspace())
+
+    if not (count := sum(1 for _ in filled())):
         raise InputError(f"{path.name} is empty.")
     # The middle of the file is clear of titles and footnotes.
-    middle = len(filled) // 2
-    sample = filled[middle:][: min(10, 1 + len(filled) // 4, 2 + 50_000 // len(filled[middle]))]
+    below = islice(filled(), count // 2, None)
+    middle = next(below)
+    sample = [middle, *islice(below, min(9, count // 4, 1 + 50_000 // len(middle)))]
     sniffer = csv.Sniffer()
     sniffer.preferred = list(SEPARATOR_NAMES.values())  # semicolons before commas, which may be decimal
     try:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from jaxlasso.core.errors import InputError
@@ -81,7 +82,12 @@ class Dataset:
 
 def read_dataset(path: str | os.PathLike[str], roles: Roles, options: FileOptions | None = None) -> Dataset:
     """Read a file and give each column its role."""
-    table = read_table(path, options)
+    dataset = _by_role(read_table(path, options), str(path), roles, options)
+    pa.default_memory_pool().release_unused()  # it would keep the room of the file's text, which NumPy cannot use
+    return dataset
+
+
+def _by_role(table: Table, file: str, roles: Roles, options: FileOptions | None) -> Dataset:
     select = Selector(table)
     taken = _single_roles(select, roles)
     categorical = set(select.many(roles.categorical, "--categorical")) | table.declared
@@ -124,7 +130,7 @@ def read_dataset(path: str | os.PathLike[str], roles: Roles, options: FileOption
     X.attrs[KEEP] = True  # so that the verbs do not judge these columns again
 
     summary = Summary(
-        file=str(path),
+        file=file,
         source=table.source,
         rows=len(y),
         roles={role: table.names[j] for role, j in taken.items()},

@@ -73,7 +73,7 @@ def read_table(path: str | os.PathLike[str], options: FileOptions | None = None)
 
 def _from_cells(path: Path, cells: Cells, options: FileOptions) -> Table:
     semicolons = cells.source.get("separator") == "semicolon"
-    parsed = parse(cells.text, cells.stored_as_number, options.decimal, options.missing, semicolons)
+    parsed = parse(cells.blocks, cells.stored_as_number, options.decimal, options.missing, semicolons)
     try:
         layout = find_layout(cells, parsed, options)
     except InputError as error:
@@ -85,8 +85,11 @@ def _from_cells(path: Path, cells: Cells, options: FileOptions) -> Table:
     named = np.array([bool(name) for name in layout.names])
     columns = np.flatnonzero(named | ~parsed.empty[layout.rows].all(axis=0))
 
+    first, last = layout.rows[[0, -1]]
+    own = slice(first, last + 1) if last + 1 - first == len(layout.rows) else layout.rows  # a slice copies nothing
+
     def body(values: NDArray[Any]) -> NDArray[Any]:
-        values = values.take(layout.rows, axis=0)
+        values = values[own]
         return values if len(columns) == len(named) else values.take(columns, axis=1)
 
     return Table(
@@ -132,7 +135,7 @@ def _from_frame(path: Path, frame: Any, options: FileOptions) -> Table:
         numbers[np.isin(numbers, readings(code)[0])] = np.nan
     if not typed.all():
         cells = cells_from_rows(path, np.column_stack([text(j) for j, t in enumerate(typed) if not t]).tolist())
-        parsed = parse(cells.text, cells.stored_as_number, options.decimal, options.missing)
+        parsed = parse(cells.blocks, cells.stored_as_number, options.decimal, options.missing)
         numbers[:, ~typed], word[:, ~typed], ambiguous[:, ~typed] = (
             parsed.numbers,
             parsed.word,

@@ -13,6 +13,8 @@ from jaxlasso.selection import rules
 from jaxlasso.selection.search import Search
 from jaxlasso.selection.solving import solve
 
+_CELLS_AT_ONCE = 2**21  # an sd takes four temporary copies of its columns
+
 
 @dataclass(frozen=True)
 class CoefficientPath:
@@ -61,7 +63,11 @@ def path_through(found: Search, task: int, point: int, model: Any) -> Coefficien
 
 def column_sd(X: np.ndarray, weight: np.ndarray) -> np.ndarray:
     """The weighted sd of each column with divisor m, a missing value counting as the mean."""
-    X, weight = X[weight > 0], weight[weight > 0]
+    rows, width = weight > 0, max(_CELLS_AT_ONCE // len(X), 1)
+    return np.concatenate([_sd(X[rows, j : j + width], weight[rows]) for j in range(0, X.shape[1], width)])
+
+
+def _sd(X: np.ndarray, weight: np.ndarray) -> np.ndarray:
     known = ~np.isnan(X)
     X = np.where(known, X, 0)
     mean = weight @ X / np.maximum(weight @ known, np.finfo(float).tiny)

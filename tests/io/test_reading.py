@@ -2,7 +2,10 @@
 
 import datetime
 import re
+import subprocess
+import sys
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import openpyxl
@@ -93,6 +96,35 @@ SAVED = {
 @pytest.mark.parametrize("way", SAVED)
 def test_saved_text_reads_as_the_clean_file(tmp_path, way):
     assert_clean(read(tmp_path, SAVED[way]))
+
+
+@pytest.mark.parametrize("way", SAVED)
+@pytest.mark.parametrize("size", [1, 9, 70])
+def test_the_size_of_the_blocks_changes_nothing(tmp_path, monkeypatch, way, size):
+    monkeypatch.setattr(cells, "_BLOCK_CELLS", size)
+    monkeypatch.setattr(cells, "_BLOCK_CHARACTERS", size)
+    test_saved_text_reads_as_the_clean_file(tmp_path, way)
+
+
+def test_reading_a_wide_file_holds_few_copies_of_it(tmp_path):
+    values = np.random.default_rng(0).normal(size=(400, 2000)).round(5)
+    pd.DataFrame(values).add_prefix("g").to_csv(path := tmp_path / "wide.csv", index=False)
+    program = """
+import sys, tracemalloc, charset_normalizer, pyarrow
+from jaxlasso.io import cells, dataset, options
+cells._BLOCK_CHARACTERS = 2**16  # as small a part of this file as a block is of a large one
+tracemalloc.start()
+data = dataset.read_dataset(sys.argv[1], options.Roles("g0"))
+print(tracemalloc.get_traced_memory()[1], pyarrow.default_memory_pool().max_memory(), data.X.size)
+"""
+    in_python, in_arrow, size = map(int, subprocess.check_output([sys.executable, "-c", program, path]).split())
+    assert size == values[:, 1:].size
+    assert in_arrow < 1.6 * path.stat().st_size  # the text once, and four bytes for each cell
+    assert in_python < 3.2 * values.nbytes  # the table's numbers, the features', and some flags
+
+
+def test_the_cell_limit_admits_the_documented_wide_table():
+    cells.check_size(Path("wide.csv"), cells=501 * 100_002)
 
 
 def test_utf_8_with_few_letters_is_not_taken_for_a_code_page(tmp_path):
