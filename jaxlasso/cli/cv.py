@@ -1,5 +1,7 @@
 """`jaxlasso cv`."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Annotated, Any, Literal
 
 import jaxlasso
@@ -93,24 +95,28 @@ def cv(
     from jaxlasso.io.schemes import splitter, whole_table
 
     start_engine(device)
+    from jaxlasso.selection.stability import check_selects
+
     model = recipe.estimator(data, family, seed)
     problem, common = (model, data.X, y, recipe.axes(model, seed)), recipe.arguments(data, seed, device)
     folds = {
         "outer": whole_table(outer_scheme, repeats, data, seed),
         "inner": splitter(inner_scheme, seed),
     }
-    extras: dict[str, Any] = {}
-    # These come first, since not every model allows them.
+    questions: dict[str, Callable[[], Any]] = {}
     if rivals:
         models = recipe.contenders(data, family, seed, rivals, folds["inner"])
-        extras["comparison"] = jaxlasso.compare(models, data.X, y, folds["outer"], **_without(common, "rule"))
+        questions["comparison"] = partial(
+            jaxlasso.compare, models, data.X, y, folds["outer"], **_without(common, "rule")
+        )
     if stability:
-        extras["stability"] = jaxlasso.stability_selection(*problem, **_without(common, "rule", "scoring"))
-    result = jaxlasso.nested_cv(*problem, final=final, **folds, **common)
+        check_selects(model)
+        questions["stability"] = partial(jaxlasso.stability_selection, *problem, **_without(common, "rule", "scoring"))
     if permutations:
-        extras["permutation"] = jaxlasso.permutation_test(*problem, permutations, **folds, **common)
-    extras = {"data": data.summary} | both_rules(result.final_tuning) | extras
-    output.deliver(result, as_json, out, overwrite, [file], data.layout, **extras)
+        questions["permutation"] = partial(jaxlasso.permutation_test, *problem, permutations, **folds, **common)
+    result = jaxlasso.nested_cv(*problem, final=final, **folds, **common)
+    extras: dict[str, Any] = {"data": data.summary} | both_rules(result.final_tuning)
+    output.deliver(result, as_json, out, overwrite, [file], data.layout, questions, **extras)
 
 
 def _without(arguments: dict[str, Any], *names: str) -> dict[str, Any]:

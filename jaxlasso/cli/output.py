@@ -4,7 +4,8 @@ import json
 import os
 import shlex
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -22,9 +23,14 @@ def show(as_json: bool, main: Any, **extras: Any) -> None:
     if as_json:
         whole = main.to_dict() | {name: extra.to_dict() for name, extra in extras.items()}
         text = json.dumps(whole, allow_nan=False)
-    else:  # what was read has been said already
-        text = "\n\n".join(map(str, [main, *(extra for name, extra in extras.items() if name != "data")]))
+    else:
+        text = _as_text(main, extras)
     print(text, flush=True)
+
+
+def _as_text(main: Any, extras: dict[str, Any]) -> str:
+    """What was read has been said already."""
+    return "\n\n".join(map(str, [main, *(extra for name, extra in extras.items() if name != "data")]))
 
 
 def deliver(
@@ -34,16 +40,54 @@ def deliver(
     overwrite: bool,
     inputs: Sequence[Path] = (),
     table: dict[str, Any] | None = None,
+    questions: Mapping[str, Callable[[], Any]] | None = None,
     **extras: Any,
 ) -> None:
-    """Print a result and write its report, so that a closed pipe or a full disk costs only one of them."""
-    try:
-        show(as_json, result, **extras)
-    finally:
+    """Print a result and write its report. Then answer each of the further `questions`, and add it to both.
+
+    So an interruption loses only the question in hand, and a closed pipe or a full disk only one of the two outputs.
+    """
+    failures: list[OSError] = []
+
+    @contextmanager
+    def or_later() -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            if out is None:
+                raise
+            failures.append(error)
+
+    def save(may_replace: bool, verb: str) -> None:
         if out is not None:
             command = shlex.join(["jaxlasso", *sys.argv[1:]])
-            page = write_folder(out, result, overwrite=overwrite, inputs=inputs, command=command, table=table, **extras)
-            print(f"\nWrote the report to {page}", file=sys.stderr)
+            page = write_folder(
+                out, result, overwrite=may_replace, inputs=inputs, command=command, table=table, **extras
+            )
+            print(f"\n{verb} {page}", file=sys.stderr, flush=True)
+
+    is_held_back = as_json and bool(questions)  # standard output takes only one object
+    with or_later():
+        if is_held_back:
+            say(_as_text(result, extras), as_json)
+        else:
+            show(as_json, result, **extras)
+    try:
+        with or_later():
+            save(overwrite, "Wrote the report to")
+            overwrite = True
+        for name, answer in (questions or {}).items():
+            extras[name] = answer()
+            with or_later():
+                if not as_json:
+                    print(f"\n{extras[name]}", flush=True)
+            with or_later():
+                save(overwrite, f"Added the {name} result to")
+    finally:
+        if is_held_back:
+            show(as_json, result, **extras)
+    if failures:
+        raise failures[0]
 
 
 def check_out_file(path: Path | None, overwrite: bool, *inputs: Path) -> None:

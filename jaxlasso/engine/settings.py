@@ -35,7 +35,7 @@ def settings(**changes: Any) -> Iterator[None]:
     memory: the budget in bytes. By default, half of what is free on the device, or in the container or Slurm job.
     batch_size: the most lanes in one launch.
     threads: host threads on the CPU. By default, one for each core that the process may use.
-    progress: whether a long run shows a bar in a terminal.
+    progress: whether a long run shows its progress on standard error: a bar in a terminal, and lines in a log.
     precision: "float32" makes least-squares paths iterate with float32 products wherever that converges, for
         a card that is slow in float64. Every fit is still certified, and returned, in float64.
     end_early: whether an automatic grid ends once its cross-validated loss has clearly turned upwards.

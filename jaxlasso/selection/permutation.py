@@ -13,7 +13,6 @@ from jaxlasso.core.data import Data
 from jaxlasso.core.errors import InputError, check_integer
 from jaxlasso.core.metrics import HIGHER_IS_BETTER, Metric
 from jaxlasso.engine.progress import track
-from jaxlasso.engine.settings import settings
 from jaxlasso.selection import display
 from jaxlasso.selection.copies import with_copies
 from jaxlasso.selection.criteria import check_rule
@@ -116,9 +115,7 @@ def permutation_test(
         moved = None if data.offset is None else data.offset[orders[0]]
         shuffled, weight = replace(data, y=data.y[0, orders], offset=moved, notes=[]), weight[orders[0]]
         plans = Planner(shuffled, weight, seed, metric.name).nested(outer, inner, None)
-        with settings(progress=False):
-            results = run_nested(model, shuffled, weight, plans, axes, rule, None, metric)
-        return [result.pooled for result in results]
+        return [result.pooled for result in run_nested(model, shuffled, weight, plans, axes, rule, None, metric)]
 
     def test(response: int) -> PermutationTest:
         random = np.random.default_rng(seed)
@@ -138,11 +135,12 @@ def permutation_test(
         moves_alone = data.offset is None and np.ptp(weight[exchange.rows]) == 0
         at_once = int(np.clip(_MOST_ENTRIES // len(weight), 1, _MOST_AT_ONCE)) if moves_alone else 1
         orders, starts, pooled = exchange.orders(random), range(0, permutations + 1, at_once), []
-        for start in track(starts, len(starts), "Permuting"):
+        for start in track(starts, len(starts)):
             pooled += scores(data, weight, np.array(list(islice(orders, min(at_once, permutations + 1 - start)))))
         return PermutationTest(pooled, metric.name, "rows" if exchange.groups is None else "groups", data)
 
-    return per_response([test(response) for response in range(len(given.y))], y)
+    responses = track(range(len(given.y)), len(given.y), "Permutation test")
+    return per_response([test(response) for response in responses], y)
 
 
 def _exchange(data: Data, weight: np.ndarray, side: np.ndarray | None) -> Exchange:

@@ -43,7 +43,9 @@ class PerResponse(display.Printable, Sequence[R]):
         return {"names": self.names, "results": [result.to_dict() for result in self]}
 
     def __str__(self) -> str:
-        return display.table({"response": self.names, **display.by_column([result.headline() for result in self])})
+        devices = " and ".join(dict.fromkeys(result.device for result in self))
+        columns = {"response": self.names, **display.by_column([result.headline() for result in self])}
+        return f"{len(self)} responses, on {devices}\n\n{display.table(columns)}"
 
 
 def per_response(results: list[R], y: Any) -> Any:

@@ -13,6 +13,7 @@ import numpy as np
 from jaxlasso.core.data import Data, Lanes
 from jaxlasso.core.errors import InputError, check_integer
 from jaxlasso.core.fits import Fits, Status
+from jaxlasso.engine.progress import track
 from jaxlasso.selection import display, notes
 from jaxlasso.selection.grids import check_axes, make_grid, products_in
 from jaxlasso.selection.inputs import as_model, check_folded
@@ -102,7 +103,7 @@ def stability_selection(
     1; with given penalties there is no default limit. Halves keep groups whole and classes in proportion.
     Returns a `StabilitySelection`, one per column of a matrix `y`.
     """
-    model = as_model(model)
+    check_selects(model := as_model(model))
     check_integer(pairs, "pairs", 1, _MOST_PAIRS)
     if not isinstance(threshold, Real) or not 0.5 < threshold <= 1:
         raise InputError(f"threshold must be over 0.5 and at most 1, not {threshold!r}.")
@@ -126,16 +127,20 @@ def stability_selection(
         chosen = np.array([_chosen(fits, lane, competes, limit) for lane in range(halves.size)])
         return StabilitySelection(chosen, competes, limit, float(threshold), data)
 
-    return per_response([select(response) for response in range(len(data.y))], y)
+    responses = track(range(len(data.y)), len(data.y), "Stability selection")
+    return per_response([select(response) for response in responses], y)
 
 
-def _competing(model: Model, data: Data, halves: Lanes) -> np.ndarray:
-    """The features that are neither unpenalised nor excluded."""
+def check_selects(model: Model) -> None:
     if getattr(model, "l1_ratio", None) == 0 or not model.has_criteria:
         raise InputError(
             "Stability selection needs a jaxlasso model that sets coefficients to zero, such as Lasso or "
             f"LogisticNet with l1_ratio over 0. This {type(model).__name__} is not one."
         )
+
+
+def _competing(model: Model, data: Data, halves: Lanes) -> np.ndarray:
+    """The features that are neither unpenalised nor excluded."""
     if not hasattr(model, "factors"):
         return np.ones(data.X.shape[1], bool)
     unscreened: Any = model.with_params({"screen": None})

@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 import jaxlasso as jl
+from jaxlasso.engine.settings import Settings, current
 from jaxlasso.io import schemes, values
 from jaxlasso.io.dataset import read_dataset
 from jaxlasso.io.options import ModelOptions, Roles
@@ -70,6 +71,48 @@ def test_further_questions_are_the_library_s_and_reach_the_report(run, lab):
     assert found["stability"] == library.to_dict()
     assert {"permutations.csv", "stability.csv"} <= {path.name for path in Path("results").iterdir()}
     assert "corrected t" in Path("results/report.html").read_text("utf-8")
+
+
+@pytest.mark.parametrize("form", ["", "--json"])
+def test_an_interrupted_question_loses_only_itself(run, lab, monkeypatch, form):
+    def check_then_interrupt(*args, **kwargs):
+        saved.update(json.loads(Path("results/result.json").read_text()))
+        raise KeyboardInterrupt
+
+    saved, whole = {}, run(f"{CV} --json --stability").json
+    monkeypatch.setattr(jl, "permutation_test", check_then_interrupt)
+    outcome = run(f"{CV} {form} --stability --permutations 1000 --out results")
+    assert outcome.status == 130
+    assert saved == whole
+    assert jl.load("results/model.jlm").alpha == whole["final_params"]["alpha"]
+    assert json.loads(outcome.out) == whole if form else "Pooled" in outcome.out and "half-samples" in outcome.out
+
+
+def test_a_model_that_selects_nothing_is_refused_before_any_fit(run, lab, monkeypatch):
+    monkeypatch.setattr(jl, "nested_cv", None)
+    assert "sets coefficients to zero" in run(f"{CV} --model ridge --stability").err
+
+
+def test_a_closed_pipe_does_not_cost_the_report_its_further_questions(run, lab, monkeypatch):
+    def closed(*args, **kwargs):
+        raise BrokenPipeError
+
+    monkeypatch.setattr("jaxlasso.cli.output.show", closed)
+    assert run(f"{CV} --permutations 3 --out results").status == 1
+    assert json.loads(Path("results/result.json").read_text())["permutation"]["p_value"] == 1 / 4
+
+
+@pytest.mark.parametrize("line", ["{} {cv}", "{cv} {}", "--end-early --memory 9 {cv} {}"])
+def test_the_engine_s_options_may_stand_on_either_side_of_the_command(run, lab, monkeypatch, line):
+    def note_settings(*args, **kwargs):
+        seen.append(current())
+        raise KeyboardInterrupt
+
+    seen = []
+    monkeypatch.setattr(jl, "nested_cv", note_settings)
+    run(line.format("--no-end-early --memory 2 --precision float32", cv=CV))
+    assert seen == [Settings(memory=2**31, precision="float32", end_early=False)]
+    assert current() == Settings()
 
 
 def test_a_fixed_test_set_is_the_only_one_predicted(run, lab):

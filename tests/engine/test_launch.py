@@ -1,4 +1,3 @@
-import io
 import subprocess
 import sys
 
@@ -8,7 +7,7 @@ import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 
 import jaxlasso as jl
-from jaxlasso.engine import programs, progress, resident, threads
+from jaxlasso.engine import programs, resident, threads
 from jaxlasso.engine.launch import run
 from jaxlasso.linear.indexing import gram_of
 from jaxlasso.linear.solvers.inverse import inverse_root
@@ -47,17 +46,6 @@ def test_slightly_different_sizes_share_a_program():
     assert_allclose(jl.Lasso(0.1).fit(X[:45], y[:45]).coef_, expected)
     jl.Lasso(0.2).fit(X[:43, :21], y[:43])
     assert set(resident._programs) == before
-
-
-@pytest.mark.parametrize("terminal", [True, False])
-def test_a_long_run_shows_a_bar_only_in_a_terminal(terminal, monkeypatch):
-    stream = io.StringIO()
-    stream.isatty = lambda: terminal
-    monkeypatch.setattr(sys, "stderr", stream)
-    monkeypatch.setattr(progress, "_QUIET_SECONDS", -1)
-    monkeypatch.setenv("TERM", "xterm")
-    assert list(progress.track(range(5), 5)) == list(range(5))
-    assert ("Fitting" in stream.getvalue()) == terminal
 
 
 def test_importing_and_fitting_change_no_global_jax_setting():

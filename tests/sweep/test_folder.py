@@ -163,7 +163,7 @@ def test_pieces_with_other_columns_share_one_table(tmp_path, out):
 
 def test_a_log_gets_the_time_remaining(monkeypatch, capsys):
     clock = [0.0]
-    monkeypatch.setattr(progress, "time", type("Clock", (), {"monotonic": lambda: clock[0]}))
+    monkeypatch.setattr("jaxlasso.engine.progress.time", type("Clock", (), {"monotonic": lambda: clock[0]}))
     with progress.reporting(10, 100) as advance:
         for seconds in (500, 30, 30):  # the first piece's start-up is not projected
             clock[0] += seconds
