@@ -37,7 +37,8 @@ class Fits:
     """Every array is (lanes, points).
 
     `measures` may hold `loss` (on the lanes' test rows), `gap` (relative duality gap), `size` (non-zero slopes, or
-    degrees of freedom), `deviance` (weighted RSS for least squares) and `bound` (largest stable step).
+    degrees of freedom), `deviance` (weighted RSS for least squares), `bound` (largest stable step) and `optimum` (the
+    least value of an objective that the fit recorded).
     """
 
     status: np.ndarray

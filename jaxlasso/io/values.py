@@ -77,7 +77,8 @@ def grid(texts: Sequence[str], option: str = "--grid", draws: int | None = None)
             raise OptionError(option, f"'{text}' is not NAME=VALUE{'S' * (option == '--grid')}.")
         if name in axes:
             raise OptionError(option, f"{name} is given twice.")
-        axes[name] = [value for item in items.split(",") if item.strip() for value in _values(name, item, option)]
+        parts = re.split(r",(?![^(]*\))", items)  # not within a call, such as adam(b1=0.8,b2=0.9)
+        axes[name] = [value for item in parts if item.strip() for value in _values(name, item, option)]
     if draws is not None and not axes:
         raise OptionError("--draws", "it draws from the points of --grid, and there are none.")
     if (points := min(math.prod(map(len, axes.values())), draws or math.inf)) > MAX_POINTS:

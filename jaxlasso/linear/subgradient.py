@@ -16,7 +16,7 @@ from jaxtyping import Array, Float, Int
 from jaxlasso.core.data import Rows
 from jaxlasso.core.fits import Status
 from jaxlasso.core.metrics import Metric
-from jaxlasso.linear import design
+from jaxlasso.linear import design, optimizers
 from jaxlasso.linear.indexing import transposed
 
 if TYPE_CHECKING:
@@ -62,6 +62,7 @@ class Descent(NamedTuple):
     coef: Float[Array, "points features"] | None
     intercept: Float[Array, " points"] | None
     fill: Float[Array, " features"] | None
+    objective: Float[Array, "points recorded"] | None = None  # from the start on; the last value repeats
 
 
 class _State(NamedTuple):
@@ -70,10 +71,23 @@ class _State(NamedTuple):
     before: Float[Array, "coefficients points"]
     optimizer: Any
     phase: Float[Array, " points"]
+    history: Float[Array, "recorded points"] | None  # the objective before each step
 
 
-def descend(shared: Shared, lane: Lane, *, optimizer: Any, metric: Metric | None, keep: bool, missing: bool) -> Descent:
-    """`optimizer` is None for plain descent, an Optax optimiser, or a function from a step schedule to one."""
+def recorded_steps(max_iter: int) -> int:
+    """The `record` that holds the start and so many steps."""
+    return _STEPS_PER_CHECK * (max_iter // _STEPS_PER_CHECK + 1)
+
+
+def descend(
+    shared: Shared, lane: Lane, *, optimizer: Any, metric: Metric | None, keep: bool, missing: bool, record: int = 0
+) -> Descent:
+    """`optimizer` is None for plain descent, an Optax optimiser, a function from a step schedule to one, or its name.
+
+    `record` is how many values of the objective to keep for each point: 0, or `recorded_steps`.
+    """
+    if isinstance(optimizer, str):
+        optimizer = optimizers.named(optimizer)
     if lane.columns is not None:
         shared = shared._replace(table=shared.table.take(lane.columns))
     m = lane.train.weight.sum()
@@ -101,7 +115,10 @@ def descend(shared: Shared, lane: Lane, *, optimizer: Any, metric: Metric | None
     shortest = flat * last_step**2 if lane.shortest is None else lane.shortest**2
 
     def gradient(b: Array) -> Array:
-        return slope(b) + jnp.where(b > 0, lam, jnp.where(b < 0, -lam, 0))
+        smooth = slope(b)
+        if optimizer is not None:  # Adam would blow the rounding in the intercept's gradient up into whole steps
+            smooth = jnp.where(is_slope, smooth, 2 * m * shared.frame.intercept * b)
+        return smooth + jnp.where(b > 0, lam, jnp.where(b < 0, -lam, 0))
 
     def is_steep(b: Array) -> Array:
         return _squared_length(gradient(b)) > flat
@@ -115,11 +132,12 @@ def descend(shared: Shared, lane: Lane, *, optimizer: Any, metric: Metric | None
         stride = jnp.where(jnp.isnan(lane.step), _STRIDE * jnp.sqrt(m * bound), step)
         unit = jnp.where(jnp.isnan(lane.step) & (variance > 0), jnp.sqrt(variance), 1)
         stepper = _rescaled(_per_point(optimizer, stride, lane.decay), unit, step * design.reciprocal(stride))
-    steps, b, *_ = _iterate(gradient, start, stepper, is_far, longest, shared.max_iter)
 
     def objective(b: Array) -> Array:
         return y @ y + ((slope(b) / 2 - (rows @ y)[:, None]) * b + lam * jnp.abs(b)).sum(axis=0)
 
+    end = _iterate(gradient, start, stepper, is_far, longest, shared.max_iter, objective, record)
+    steps, b = end.steps, end.b
     # Around zero, each coefficient swings by step · lam without ever diverging.
     grew = ~(objective(b) <= _GROWTH * (objective(start) + step * (lam**2).sum(axis=0)))
     grew &= (optimizer is not None) | (step >= bound)  # under the bound, plain descent only ever oscillates
@@ -128,6 +146,9 @@ def descend(shared: Shared, lane: Lane, *, optimizer: Any, metric: Metric | None
     # Where lam zeroes every slope, the default step would leave swings around zero that can dwarf y itself.
     is_null = jnp.isnan(lane.step) & (2 * jnp.abs(rows @ y)[:, None] <= lam)[1:].all(axis=0)
     b, status = jnp.where(is_null, 0, b), jnp.where(is_null, Status.CONVERGED, status)
+    history = None
+    if end.history is not None:
+        history = jnp.where((jnp.arange(record) < steps)[:, None] & ~is_null, end.history, objective(b)).T
     steps = jnp.minimum(steps, shared.max_iter)
     coef, level = b[1:].T, b[0] + level
     loss = None
@@ -137,7 +158,7 @@ def descend(shared: Shared, lane: Lane, *, optimizer: Any, metric: Metric | None
     if not keep:
         return Descent(status.astype(jnp.int8), steps, bound, loss, None, None, None)
     coef, intercept = design.in_data_units(coef, level, own, shared.table.pivot)
-    return Descent(status.astype(jnp.int8), steps, bound, loss, coef, intercept, own.mean + shared.table.pivot)
+    return Descent(status.astype(jnp.int8), steps, bound, loss, coef, intercept, own.mean + shared.table.pivot, history)
 
 
 def _rss_gradient(rows: Array, y: Array) -> tuple[Callable[[Array], Array], Array]:
@@ -208,6 +229,8 @@ def _iterate(
     is_far: Callable[[Array, Array], Array],
     longest: Array,
     max_iter: Array,
+    objective: Callable[[Array], Array],
+    record: int,
 ) -> _State:
     """Step each point while it `is_far`, given b and its last step's squared length, and that is under `longest`."""
 
@@ -221,10 +244,19 @@ def _iterate(
         phase = judged(state).phase
         update, optimizer_state = optimizer.update(gradient(state.b), state.optimizer, state.b)
         b = jnp.where(phase == _MOVING, state.b + update, state.b)
-        return _State(state.steps + 1, b, state.b, optimizer_state, phase)
+        return _State(state.steps + 1, b, state.b, optimizer_state, phase, state.history)
 
+    def some_steps(state: _State) -> _State:
+        if (history := state.history) is None:
+            return lax.fori_loop(0, _STEPS_PER_CHECK, one_step, state, unroll=2)
+        end, values = lax.scan(
+            lambda own, _: (one_step(_, own), objective(own.b)), state._replace(history=None), length=_STEPS_PER_CHECK
+        )
+        return end._replace(history=lax.dynamic_update_slice_in_dim(history, values, state.steps, axis=0))
+
+    history = jnp.zeros((record, len(longest))) if record else None
     return lax.while_loop(
         lambda state: (state.phase == _MOVING).any(),
-        lambda state: judged(lax.fori_loop(0, _STEPS_PER_CHECK, one_step, state, unroll=2)),
-        _State(jnp.int32(0), start, start + jnp.inf, optimizer.init(start), jnp.full(longest.shape, _MOVING)),
+        lambda state: judged(some_steps(state)),
+        _State(jnp.int32(0), start, start + jnp.inf, optimizer.init(start), jnp.full(longest.shape, _MOVING), history),
     )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from typing import Any
 
 import jax
@@ -10,30 +11,55 @@ from sklearn.utils import check_random_state
 
 from jaxlasso.core.data import Data, Lanes
 from jaxlasso.core.errors import InputError
-from jaxlasso.core.fits import Fits, Status
+from jaxlasso.core.fits import Fits, Status, Store
 from jaxlasso.core.grid import Axes, Grid
 from jaxlasso.core.metrics import Metric
 from jaxlasso.core.work import Work
 from jaxlasso.engine import memory
 from jaxlasso.engine.launch import run
 from jaxlasso.engine.padding import bucket, compact, pad, positions_of
-from jaxlasso.engine.paths.solving import kept_lanes
+from jaxlasso.engine.paths.job import Options
+from jaxlasso.engine.paths.solving import kept_lanes, solve_paths
 from jaxlasso.engine.paths.survey import survey
 from jaxlasso.engine.tables import shared_table
-from jaxlasso.linear import subgradient
+from jaxlasso.linear import optimizers, subgradient
 from jaxlasso.linear.coefficients import Coefficients, Entries
+from jaxlasso.linear.design import reciprocal
 from jaxlasso.models import linear, ranges
 from jaxlasso.models.base import Regressor
 from jaxlasso.models.penalised import Penalised, Screen
+from jaxlasso.models.pilot import ratio_penalty
 from jaxlasso.models.ranges import Seed
 
 _BLOCK = 32  # points in a lane: few enough that a batch of lanes stays in cache
 _SECONDS_FOR_A_PRODUCT = 1e-10  # of two numbers in a step, on one core
+_CERTIFIED_GAP, _MOST_PIVOTS = 1e-9, 100_000  # of the lasso fit that recorded curves are held against
 _LAM_SHARES = np.geomspace(0.3, 3e-4, 7)
 
 
 def _is_optimizer(value: Any) -> bool:
-    return value is None or callable(value) or (hasattr(value, "init") and hasattr(value, "update"))
+    return (
+        value is None
+        or isinstance(value, str)
+        or callable(value)
+        or (hasattr(value, "init") and hasattr(value, "update"))
+    )
+
+
+@dataclass(frozen=True)
+class _Recorded:
+    """A `Store` whose fits know their objective at each step, and its least value."""
+
+    fitted: Store
+    objective: np.ndarray  # (lanes, points, 1 + steps)
+    optimum: np.ndarray
+
+    def predict(self, data: Data, rows: np.ndarray | slice, lane: int, points: slice = slice(None)) -> np.ndarray:
+        return self.fitted.predict(data, rows, lane, points)
+
+    def state(self, lane: int, point: int) -> dict[str, Any]:
+        recorded = {"objective_": self.objective[lane, point].copy(), "optimum_": float(self.optimum[lane, point])}
+        return self.fitted.state(lane, point) | recorded
 
 
 class SubgradientLasso(Regressor, linear.Linear):
@@ -46,8 +72,11 @@ class SubgradientLasso(Regressor, linear.Linear):
     decay: step t is step / (1 + decay · t).
     init: "zeros", with the intercept at the mean, or "normal", a draw from N(0, 1) by `random_state`.
     tol: a fit has converged, and stops, once a plain step of 0.9 of the bound would be no longer than tol · sd(y).
-    optimizer: a function such as `optax.adam`, which is given the step; or an Optax optimiser with its own step.
+    optimizer: a function such as `optax.adam`, which is given the step; its name, as in "adam" or "sgd(momentum=0.9)";
+        or an Optax optimiser with its own step.
         With `step=None`, one that ignores the gradient's size moves each slope by up to 0.01 · sd(y) a step.
+    record: keep `objective_`, the objective at the start and after each of `max_iter` steps, and `optimum_`, its
+        least value by a certified lasso fit. Once a fit has stopped, its last value repeats. `plot` draws them.
     screen: a rule such as `SIS()` that first keeps some columns, from the training rows alone.
     """
 
@@ -59,7 +88,10 @@ class SubgradientLasso(Regressor, linear.Linear):
         "lam": ranges.NON_NEGATIVE,
         "decay": ranges.NON_NEGATIVE,
         "init": ranges.one_of("zeros", "normal"),
-        "optimizer": ranges.Range("an Optax optimiser, a function that makes one from a step, or None", _is_optimizer),
+        "optimizer": ranges.Range(
+            "an Optax optimiser, its name, a function from a step to one, or None", _is_optimizer
+        ),
+        "record": ranges.FLAG,
         "random_state": ranges.SEED,
         "screen": Penalised.ranges["screen"],
     }
@@ -74,6 +106,7 @@ class SubgradientLasso(Regressor, linear.Linear):
         max_iter: int = 1000,
         tol: float = 1e-6,
         optimizer: Any = None,
+        record: bool = False,
         screen: Screen | None = None,
         standardize: bool = True,
         fit_intercept: bool = True,
@@ -81,12 +114,15 @@ class SubgradientLasso(Regressor, linear.Linear):
         random_state: Seed = 0,
     ) -> None:
         self.step, self.lam, self.decay, self.init = step, lam, decay, init
-        self.max_iter, self.tol, self.optimizer = max_iter, tol, optimizer
+        self.max_iter, self.tol, self.optimizer, self.record = max_iter, tol, optimizer, record
         self.standardize, self.fit_intercept, self.missing = standardize, fit_intercept, missing
         self.random_state, self.screen = random_state, screen
 
     def check(self, axes: Axes) -> None:
         super().check(axes)
+        for optimizer in axes.get("optimizer", [self.optimizer]):
+            if isinstance(optimizer, str):
+                optimizers.named(optimizer)
         if hasattr(self.optimizer, "update") and any(len(axes.get(name, ())) > 1 for name in ("step", "decay")):
             raise InputError(
                 "This optimizer has its own step, so a grid over step or decay would change nothing. "
@@ -117,6 +153,9 @@ class SubgradientLasso(Regressor, linear.Linear):
             memory.require(48 * lanes.size * grid.size * p, f"Keeping {lanes.size * grid.size:,} dense fits")
         blocks = -(-grid.size // _BLOCK)
         block = bucket(-(-grid.size // blocks)) if grid.size > 1 else 1
+        record = subgradient.recorded_steps(self.max_iter) if self.record and keep else 0
+        if record:
+            memory.require(24 * lanes.size * blocks * block * record, f"Recording {self.max_iter:,} steps of every fit")
         screened = None if self.screen is None else self._screened(data, lanes)
         columns = None if screened is None else positions_of(screened, screened.sum(axis=1).max())
         point = np.minimum(np.arange(blocks * block), grid.size - 1).reshape(blocks, block)
@@ -127,13 +166,14 @@ class SubgradientLasso(Regressor, linear.Linear):
             subgradient.Shared(table, linear.responses(data), self.frame, np.int32(self.max_iter)),  # type: ignore[arg-type]
             batch if batch.decay.any() else batch._replace(decay=None),
             device=data.device,
-            lane_bytes=32 * features * (batch.train.weight.shape[1] + 2 * block),
+            lane_bytes=32 * features * (batch.train.weight.shape[1] + 2 * block) + 24 * block * record,
             lockstep=True,
             quick_compile=False,
             optimizer=self.optimizer,
             metric=metric,
             keep=keep,
             missing=data.has_missing,
+            record=record,
         )
 
         def by_point(values: np.ndarray) -> np.ndarray:
@@ -162,7 +202,31 @@ class SubgradientLasso(Regressor, linear.Linear):
             bound_=measures["bound"],
             n_iter_=by_point(np.repeat(out.steps[:, None], block, axis=1)),
         )
-        return Fits(status, measures, store)
+        if not record:
+            return Fits(status, measures, store)
+        measures["optimum"] = np.full(status.shape, np.nan)
+        if (own := np.flatnonzero(kept)).size:
+            allowed = np.ones((1, p), bool) if screened is None else screened[own]
+            lam = grid.column("lam", self.lam)[own]
+            measures["optimum"][own] = self._optimum(data, lanes._replace(test=None).take(own), allowed, lam)
+        objective = by_point(out.objective)[:, :, : self.max_iter + 1]
+        return Fits(status, measures, _Recorded(store, objective, measures["optimum"]))
+
+    def _optimum(self, data: Data, lanes: Lanes, allowed: np.ndarray, lam: np.ndarray) -> np.ndarray:
+        """(lanes, points): the least objective on the `allowed` columns, or NaN if it could not be certified."""
+        distinct, own = np.unique(lam, axis=1, return_inverse=True)
+        penalty = ratio_penalty(allowed, 1.0, distinct / (2 * lanes.train.sum(axis=1, keepdims=True)))
+        options = Options(self.frame, "auto", _CERTIFIED_GAP, _MOST_PIVOTS, self.accepts_nan)
+        fits, scaling = (
+            solve_paths(data, lanes, penalty, options, None, keep=True),
+            survey(data, lanes, self.frame).scaling,
+        )
+        assert fits.store is not None
+        scale, length = scaling.unit * reciprocal(scaling.inverse_scale), np.empty(distinct.shape)
+        for lane, point in np.ndindex(distinct.shape):
+            length[lane, point] = np.abs(fits.store.state(lane, point)["coef_"]) @ scale[lane]
+        least = np.where(fits.status == Status.CONVERGED, fits.measures["deviance"] + distinct * length, np.nan)
+        return np.asarray(least[:, own.ravel()])
 
     def _batch(
         self, data: Data, lanes: Lanes, grid: Grid, metric: Metric | None, point: np.ndarray, columns: np.ndarray | None

@@ -9,12 +9,14 @@ import numpy as np
 import pandas as pd
 
 from jaxlasso.report import feature_plots, nested_tables, score_plots, style, tuning_plots
+from jaxlasso.report.descent_plots import add_objective
 from jaxlasso.report.effects import Effects, add_path
 from jaxlasso.report.tuning_plots import MOST_LINES, Surface, count_fits, varying
 from jaxlasso.report.view import Card, Plot, View
 from jaxlasso.report.views import view_of
 from jaxlasso.selection.coefficient_path import CoefficientPath
-from jaxlasso.selection.display import by_column, cell, settings
+from jaxlasso.selection.descents import Descents
+from jaxlasso.selection.display import by_column, cell, is_code, name_of, readable, settings
 
 _MOST_CURVES = 40
 
@@ -56,6 +58,8 @@ def nested(result: Any) -> View:
     effects.add_to(view)
     if result.final_params is not None:
         view.cards.append(_model_card("Final model", effects, result.final_params))
+    last, where = (result.final_tuning, "all rows") if final else (result.tunings[-1], "the last outer fold's rows")
+    add_objective(view, last.descents, last.params, last.best_index, where)
     _add_convergence(view, result, result.solved, model)
     return view
 
@@ -80,6 +84,7 @@ def tuning(result: Any) -> View:
         "at the chosen point",
     )
     view.cards = [loss, _model_card("Chosen model", effects, result.best_params)]
+    add_objective(view, result.descents, result.params, result.best_index, "all rows")
     _add_convergence(view, result, result.solved, result.model)
     return view
 
@@ -87,6 +92,14 @@ def tuning(result: Any) -> View:
 def grid_fits(result: Any) -> View:
     model = result.model(0, int(result.diverged[0].argmin()))
     view = View(f"Fits of {type(model).__name__}", text=str(result), tables={"fits": result.to_frame})
+    if result.objective is not None:
+        add_objective(
+            view,
+            Descents(result.objective[0], result.optimum[0], result.diverged[0]),
+            result.params,
+            0,
+            "the first row set",
+        )
     if hasattr(model, "encoded_names_") and hasattr(model, "coef_") and (axes := varying(result.params)):
         unscored = np.zeros(len(result.params))
         points = Surface(result.params, unscored, unscored, result.diverged[0], 0).line_of_best(axes[-1])[1]
@@ -144,14 +157,15 @@ def _model_card(title: str, effects: Effects, params: dict[str, Any]) -> Card:
 
 
 def _settings(result: Any, model: Any, params: list[dict[str, Any]]) -> dict[str, Any]:
-    axes = {name: list(dict.fromkeys(map(cell, values))) for name, values in by_column(params).items()}
+    axes = {name: list(dict.fromkeys(map(cell, values))) for name, values in by_column(readable(params)).items()}
     fixed = {name: value for name, value in model.get_params(deep=False).items() if name not in axes}
+    given = [f"{name}={name_of(value) if is_code(value) else repr(value)}" for name, value in fixed.items()]
     grid = "; ".join(
         f"{name}: {', '.join(values) if len(values) <= 12 else f'{len(values)} values'}"
         for name, values in axes.items()
     )
     return {
-        "model": f"{type(model).__name__}({', '.join(f'{name}={value!r}' for name, value in fixed.items())})",
+        "model": f"{type(model).__name__}({', '.join(given)})",
         "grid": grid or "one point",
         "rule": result.rule,
         "tuned by": result.scoring,

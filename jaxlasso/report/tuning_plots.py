@@ -33,7 +33,7 @@ class Surface(NamedTuple):
     def of(cls, tuning: Any) -> Surface:
         diverged = tuning.diverged.any(axis=0)
         error = np.nan_to_num(tuning.standard_error)  # where there is none, no band is drawn
-        return cls(tuning.params, tuning.mean_loss, error, diverged, tuning.best_index)
+        return cls(display.readable(tuning.params), tuning.mean_loss, error, diverged, tuning.best_index)
 
     def lines(self, axis: str) -> dict[str, np.ndarray]:
         """For each setting of the other axes, the points along `axis`, rising if they are numbers."""

@@ -13,6 +13,7 @@ _VIEWS = {
     "Tuning": "selection_views.tuning",
     "GridFits": "selection_views.grid_fits",
     "PerResponse": "selection_views.per_response",
+    "SubgradientLasso": "descent_plots.fitted",
     "PermutationTest": "inference_views.permutation",
     "StabilitySelection": "inference_views.stability",
     "Comparison": "inference_views.comparison",

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import inspect
 import math
+from collections import Counter
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,10 +15,37 @@ SCORE_LABELS = {"r2": "R²", "mse": "MSE", "rmse": "RMSE", "mae": "MAE", "auc": 
 _MOST_COEFFICIENTS = 40
 
 
+def is_code(value: object) -> bool:
+    """Whether a parameter is a function or an Optax optimiser, whose own text is an address in memory."""
+    return (
+        inspect.isfunction(value) or isinstance(value, partial) or (hasattr(value, "init") and hasattr(value, "update"))
+    )
+
+
+def name_of(value: object) -> str:
+    """`optax.adam` is adam, and `partial(optax.sgd, momentum=0.9)` is sgd(momentum=0.9). Other values are as ever."""
+    if isinstance(value, partial):
+        given = [*map(cell, value.args), *(f"{name}={cell(own)}" for name, own in value.keywords.items())]
+        return f"{name_of(value.func)}({', '.join(given)})"
+    if inspect.isfunction(value):
+        return value.__name__.replace("<lambda>", "function")
+    return "Optax optimiser" if is_code(value) else str(value)
+
+
+def readable(points: Sequence[Mapping[str, Any]], among: Sequence[Mapping[str, Any]] = ()) -> list[dict[str, Any]]:
+    """With names in place of code. Any that would share one are numbered, in their order `among` a grid's points."""
+    names = {id(value): name_of(value) for point in (*among, *points) for value in point.values() if is_code(value)}
+    for name, count in Counter(names.values()).items():
+        if count > 1:
+            alike = [key for key, own in names.items() if own == name]
+            names |= {key: f"{name} {number}" for number, key in enumerate(alike, 1)}
+    return [{name: names.get(id(value), value) for name, value in point.items()} for point in points]
+
+
 def cell(value: Any) -> str:
     if isinstance(value, float | np.floating):
         return "-" if math.isnan(value) else f"{value:.0f}" if 1e4 <= abs(float(value)) < 1e9 else f"{value:.4g}"
-    return str(value)
+    return name_of(value)
 
 
 def table(columns: Mapping[str, Sequence[Any]]) -> str:
@@ -90,7 +120,7 @@ def plain(value: Any) -> Any:
         value = value.tolist()
     if isinstance(value, Mapping):
         return {str(key): plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
+    if isinstance(value, list | tuple) and not is_code(value):
         return [plain(item) for item in value]
     if isinstance(value, float):
         return value if math.isfinite(value) else None
@@ -98,7 +128,7 @@ def plain(value: Any) -> Any:
         return value
     if hasattr(value, "get_params"):
         return plain({"name": type(value).__name__, "params": value.get_params(deep=False), **effects(value)})
-    return str(value)
+    return name_of(value)
 
 
 class Printable:

@@ -13,6 +13,7 @@ from jaxlasso.core.grid import Grid, Params
 from jaxlasso.engine import memory
 from jaxlasso.selection import display, notes
 from jaxlasso.selection.alignment import aligned
+from jaxlasso.selection.descents import descents_of
 from jaxlasso.selection.grids import check_axes, make_grid
 from jaxlasso.selection.inputs import as_model, check_data, check_new_data, check_weight
 from jaxlasso.selection.protocol import Model
@@ -26,13 +27,13 @@ class GridFits(display.Printable):
     def __init__(self, model: Model, data: Data, grid: Grid, fits: Fits, lanes: range) -> None:
         self._model, self._data, self._grid, self._lanes = model, data, grid, lanes
         assert fits.store is not None
-        self._store = fits.store
+        self._fits, self._store = fits, fits.store
         self._measures = {name: values[lanes] for name, values in fits.measures.items()}
         self.device, self.classes = data.ran_on, data.classes
         self.converged = fits.status[lanes] == Status.CONVERGED
         self.diverged = fits.status[lanes] == Status.DIVERGED
         self.gap = self._measures.get("gap")
-        self.bound = self._measures.get("bound")
+        self.bound, self.optimum = self._measures.get("bound"), self._measures.get("optimum")
 
     @cached_property
     def params(self) -> list[Params]:
@@ -50,6 +51,12 @@ class GridFits(display.Printable):
     @cached_property
     def intercept(self) -> np.ndarray:
         return self._collect("intercept_")
+
+    @cached_property
+    def objective(self) -> np.ndarray | None:
+        """(row sets, points, 1 + steps), for a model that recorded it. `optimum` is its least value."""
+        each = [descents_of(self._fits, lane) for lane in self._lanes]
+        return None if self.optimum is None else np.stack([own.objective for own in each if own is not None])
 
     def model(self, row_set: int, point: int) -> Any:
         """One fit as an estimator."""
@@ -76,7 +83,8 @@ class GridFits(display.Printable):
 
     def _table(self) -> dict[str, Any]:
         row_sets, points = self.converged.shape
-        columns = display.by_column([self._grid.point(self._lanes[0], point) for point in range(points)])
+        params = [self._grid.point(self._lanes[0], point) for point in range(points)]
+        columns = display.by_column(display.readable(params))
         return {
             "row_set": np.repeat(np.arange(row_sets), points),
             **{name: values * row_sets for name, values in columns.items()},

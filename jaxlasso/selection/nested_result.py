@@ -187,7 +187,7 @@ class NestedResult(display.Printable):
         return {
             "fold": np.arange(1, len(self.splits) + 1),
             "rows": [len(test) for _, test in self.splits],
-            **display.by_column(self.best_params),
+            **display.by_column(display.readable(self.best_params, self._found.grid.params(self._tasks[0]))),
             "inner_loss": mean[self._tasks[: len(self.splits)], self.best_index],
             **self.scores,
         }

@@ -14,6 +14,7 @@ from jaxlasso.core.metrics import Metric
 from jaxlasso.selection import display, notes
 from jaxlasso.selection.coefficient_path import CoefficientPath, column_sd, path_through
 from jaxlasso.selection.criteria import Criterion, Rule, check_rule
+from jaxlasso.selection.descents import Descents, descents_of
 from jaxlasso.selection.grids import check_axes
 from jaxlasso.selection.inputs import as_model, check_folded
 from jaxlasso.selection.plans import Planner, in_time_order, tuning_scheme
@@ -67,6 +68,12 @@ class Tuning(display.Printable):
         return path_through(self._found, self._task, self.best_index, self.model)
 
     @cached_property
+    def descents(self) -> Descents | None:
+        """Each point's objective at each step on all rows, for a model that recorded it."""
+        along = self._found.along
+        return None if along is None else descents_of(along[0], int(along[1][self._task]))
+
+    @cached_property
     def notes(self) -> list[str]:
         task, best = np.array([self._task]), np.array([self.best_index])
         return notes.describe_choices(self._found, task, best, [self._refit]) + notes.of_fits(self.model, [])
@@ -83,7 +90,7 @@ class Tuning(display.Printable):
     def _table(self) -> dict[str, Any]:
         """Without the points that a shorter path lacks."""
         table = {
-            **display.by_column(self.params),
+            **display.by_column(display.readable(self.params)),
             "mean_loss": self.mean_loss,
             "standard_error": self.standard_error,
             "converged": self.converged.all(axis=0),

@@ -170,6 +170,13 @@ def test_a_fixed_value_is_not_tuned(lab, tmp_path, model, fixed, axis):
     assert recipe.axes(recipe.estimator(data, "gaussian"))[fixed] == [axis]
 
 
+def test_optimisers_go_by_name(run, lab):
+    found = run(f"{CV} --json --model subgradient --set max_iter=20 --grid optimizer=none,adam(b1=0.8,b2=0.9)").json
+    grid = {"optimizer": [None, "adam(b1=0.8,b2=0.9)"]}
+    result = expected(lab, jl.SubgradientLasso(max_iter=20, missing="mean"), grid=grid)
+    np.testing.assert_allclose(found["inner_loss"], result.inner_loss)
+
+
 def test_grid_values():
     axes = values.grid(["alpha=1:0.01:3,5", "max-depth=2,3", "screen=none,SIS(4)", "standardize=false"])
     assert axes["alpha"] == pytest.approx([1, 0.1, 0.01, 5])

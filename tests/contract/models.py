@@ -37,6 +37,7 @@ class Case(NamedTuple):
 CASES = {
     "subgradient": Case(lambda: jl.SubgradientLasso(max_iter=200)),
     "subgradient-wide": Case(lambda: jl.SubgradientLasso(max_iter=50, init="normal"), columns=60),
+    "subgradient-recorded": Case(lambda: jl.SubgradientLasso(max_iter=50, optimizer="adam", record=True)),
     "lasso": Case(lambda: jl.Lasso()),
     "lasso-working-set": Case(lambda: jl.Lasso(missing="mean"), {"alpha": ALPHAS}, columns=2800, missing=True),
     "lasso-cd": Case(lambda: jl.Lasso(solver="cd", tol=1e-10), {"alpha": ALPHAS}),

@@ -1,6 +1,10 @@
+from functools import partial
+
 import numpy as np
 import optax
+import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 from sklearn.linear_model import Lasso
 
@@ -145,3 +149,111 @@ def test_random_state_follows_scikit_learn():
     np.random.seed(5)
     assert_allclose([start(None), start(None)], draws)
     assert_allclose(start(5), draws[0])
+
+
+def test_the_recorded_objective_is_that_of_a_plain_loop_after_each_step():
+    X, y = simulate(48, 7)
+    grid = {"step": [0.5 * bound(X), 1e-4], "lam": [0.1, 5], "max_iter": [50, 63]}
+    model = jl.SubgradientLasso(tol=0, record=True)
+    fits, centred = jl.fit_grid(model, X, y, grid), X - X.mean(axis=0)
+    assert fits.objective.shape == (1, 8, 64)
+    for curve, point in zip(fits.objective[0], fits.params, strict=True):
+        path = np.array(
+            [plain_descent(X, y, point["step"], point["lam"], steps=t) for t in range(point["max_iter"] + 1)]
+        )
+        expected = ((y - y.mean() - path @ centred.T) ** 2).sum(axis=1) + point["lam"] * np.abs(path) @ X.std(axis=0)
+        assert_allclose(curve[~np.isnan(curve)], expected, rtol=1e-10)
+    unrecorded = jl.fit_grid(model.set_params(record=False), X, y, grid)
+    assert_allclose(fits.coef, unrecorded.coef, atol=1e-12)
+    assert unrecorded.objective is None
+    assert not hasattr(unrecorded.model(0, 0), "objective_")
+
+
+@pytest.mark.parametrize(
+    ("columns", "options"),
+    [
+        (7, {}),
+        (7, {"lam": 1e-4}),  # it stops early
+        (7, {"lam": 1e6}),  # it gives the mean
+        (7, {"standardize": False, "fit_intercept": False, "init": "normal"}),
+        (60, {"optimizer": "adam"}),
+        (60, {"screen": jl.SIS(7)}),
+    ],
+)
+def test_the_record_ends_at_the_fit_and_its_optimum_is_scikit_learns(columns, options):
+    X, y = simulate(48, columns)
+    weight = 1 + np.arange(48) % 2
+    model = jl.SubgradientLasso(**{"lam": 5.0} | options, record=True).fit(X, y, weight)
+    X, y = X.repeat(weight, axis=0), y.repeat(weight)
+    scale = X.std(axis=0) if model.standardize else 1
+    assert_allclose(
+        model.objective_[-1], np.sum((y - model.predict(X)) ** 2) + model.lam * np.abs(model.coef_ * scale).sum()
+    )
+    Z = (X / scale)[:, model.coef_ != 0 if model.screen else slice(None)]
+    best = Lasso(model.lam / (2 * len(y)), fit_intercept=model.fit_intercept, tol=1e-13, max_iter=10**6).fit(Z, y)
+    assert_allclose(
+        model.optimum_, np.sum((y - best.predict(Z)) ** 2) + model.lam * np.abs(best.coef_).sum(), rtol=1e-8
+    )
+    assert len(model.objective_) == 1001
+    assert model.objective_.min() >= model.optimum_ * (1 - 1e-9)
+
+
+def test_the_plot_has_a_panel_for_each_optimiser_and_a_curve_for_each_step(tmp_path):
+    X, y = simulate(48, 7)
+    grid = {"optimizer": [None, "adam"], "step": [1e-4, 1e-3, 1.0], "lam": [100, 1]}
+    result = jl.nested_cv(jl.SubgradientLasso(max_iter=60, record=True), X, y, grid, 2, 2)
+    tuning, figure = result.final_tuning, jl.plot(result, "objective", figure=Figure())
+    assert [ax.get_title() for ax in figure.axes[:2]] == ["plain descent", "adam"]
+    assert [text.get_text() for text in figure.legends[0].get_texts()] == [
+        *("step 0.0001", "step 0.001", "step 1"),
+        *("certified optimum", "diverged"),
+    ]
+    alone = jl.SubgradientLasso(1e-4, tuning.best_params["lam"], max_iter=60, record=True).fit(X, y)
+    curve, optimum = figure.axes[0].lines[:2]
+    assert_allclose(curve.get_ydata(), alone.objective_)
+    assert_allclose(optimum.get_ydata(), alone.optimum_)
+    jl.save(alone, tmp_path / "model.jlm")
+    assert_allclose(
+        jl.plot(jl.load(tmp_path / "model.jlm"), figure=Figure()).axes[0].lines[0].get_ydata(), alone.objective_
+    )
+    assert "Objective at each step" in jl.write_folder(tmp_path / "out", result).read_text("utf-8")
+
+
+def test_an_optimiser_by_name_is_that_optimiser_and_is_saved(tmp_path):
+    X, y = simulate(48, 7)
+    model = jl.SubgradientLasso(1e-3, max_iter=200, tol=0, optimizer="SGD(momentum=0.5)").fit(X, y)
+    assert_allclose(model.coef_, plain_descent(X, y, 1e-3, 1, momentum=0.5), atol=1e-10)
+    jl.save(model, tmp_path / "model.jlm")
+    assert_allclose(jl.load(tmp_path / "model.jlm").fit(X, y).coef_, model.coef_)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("adma", "no optimiser 'adma'"),
+        ("chain", "no optimiser 'chain'"),
+        ("adam(b7=1)", "b7"),
+        ("lbfgs", "from subgradients alone"),
+        ("adam(b1=print(1))", "neither a name"),
+        ("optax.adam", "neither a name"),
+    ],
+)
+def test_a_bad_name_of_an_optimiser_is_refused(text, message):
+    with pytest.raises(jl.InputError, match=message):
+        jl.fit_grid(jl.SubgradientLasso(), *simulate(48, 7), {"optimizer": [text]})
+
+
+def test_optimisers_have_names_in_tables_and_in_parquet(tmp_path):
+    X, y = simulate(48, 7)
+    optimizers = [optax.adam, partial(optax.sgd, momentum=0.5), optax.sgd(1e-4), optax.sgd(1e-3)]
+    names = ["adam", "sgd(momentum=0.5)", "Optax optimiser 1", "Optax optimiser 2"]
+    result = jl.nested_cv(jl.SubgradientLasso(max_iter=20), X, y, {"optimizer": optimizers}, 2, 2)
+    result.final_tuning.to_frame().to_parquet(tmp_path / "table.parquet")
+    assert pd.read_parquet(tmp_path / "table.parquet")["optimizer"].tolist() == names
+    assert result.to_frame()["optimizer"].tolist() == [names[i] for i in result.best_index]
+    assert [
+        text.get_text() for text in jl.plot(result, "validation", figure=Figure()).axes[0].get_xticklabels()
+    ] == names
+    assert " at 0x" not in str(result) + str(result.to_dict()) + jl.write_folder(tmp_path / "out", result).read_text(
+        "utf-8"
+    )
