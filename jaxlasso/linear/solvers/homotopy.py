@@ -14,10 +14,10 @@ from jax import lax
 from jaxtyping import Array, Bool, Float
 
 from jaxlasso.core.lockstep import once_if, unless_in_a_batch, while_any_lane
+from jaxlasso.core.one_piece import in_one_piece
 from jaxlasso.linear.indexing import first_least, row, rows, transposed, with_row
 from jaxlasso.linear.quadratic import GramForm, Limits, Path, Solved, Terms
 from jaxlasso.linear.solvers.inverse import inverse_root
-from jaxlasso.linear.solvers.one_piece import in_one_piece
 
 _DEPENDENT = 1e-11  # a column with less of its variance outside the support's span cannot enter
 _PARALLEL = 1e-9  # a gradient that closes on its bound more slowly, as a duplicate's does, never meets it
