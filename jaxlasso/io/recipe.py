@@ -21,14 +21,20 @@ MODELS = {
     "lasso": ("Lasso", "LogisticNet", "PoissonNet"),
     "elastic-net": ("ElasticNet", "LogisticNet", "PoissonNet"),
     "ridge": ("Ridge", "LogisticNet", "PoissonNet"),
-    "adaptive": ("AdaptiveElasticNet", None, None),
-    "scad": ("SCAD", None, None),
-    "mcp": ("MCP", None, None),
+    "adaptive": ("AdaptiveElasticNet", "LogisticNet", "PoissonNet"),
+    "scad": ("SCAD", "LogisticNet", "PoissonNet"),
+    "mcp": ("MCP", "LogisticNet", "PoissonNet"),
     "subgradient": ("SubgradientLasso", None, None),
     "boosted-trees": ("BoostedTrees", "BoostedTreesClassifier", None),
     "lasso-boost": ("LassoBoost", "LassoBoostClassifier", None),
 }
-_L1_RATIO = {"lasso": 1.0, "elastic-net": 0.5, "ridge": 0.0}
+# What makes the one class for classes or counts into each of those models.
+_AS_NET: dict[str, dict[str, object]] = {
+    "lasso": {"l1_ratio": 1.0},
+    "elastic-net": {"l1_ratio": 0.5},
+    "ridge": {"l1_ratio": 0.0},
+    **{name: {"l1_ratio": 1.0, "penalty": name} for name in ("adaptive", "scad", "mcp")},
+}
 _MOST_CODES = 10  # whole numbers with no more values than this are as often classes or a scale as a quantity
 _MISSING_CODES = (-9, -99, -999, -9999)
 _COLUMN = {"gaussian": 0, "binomial": 1, "multinomial": 1, "poisson": 2}
@@ -114,8 +120,8 @@ class Recipe:
         model = getattr(jaxlasso, class_name)()
         known = model.get_params(deep=False)
         params: dict[str, Any] = {k: v for k, v in {"missing": "mean", "random_state": seed}.items() if k in known}
-        if family != "gaussian" and name in _L1_RATIO:
-            params["l1_ratio"] = _L1_RATIO[name]
+        if family != "gaussian":
+            params |= _AS_NET.get(name, {})
         if data.unpenalized and "penalty_factor" in known:
             params["penalty_factor"] = dict.fromkeys(data.unpenalized, 0.0)
         elif data.unpenalized and not rival:

@@ -65,7 +65,7 @@ class Terms(NamedTuple):
     """Each column's share of the penalty, and its bounds. Bounds include 0; an excluded column has both at 0."""
 
     l1_factor: Float[Array, "*points features"]  # the reweighted steps of SCAD and MCP have a row for each point
-    l2_factor: Float[Array, " features"]
+    l2_factor: Float[Array, "*points features"]  # likewise, but only under Newton steps
     lower: Float[Array, " features"]
     upper: Float[Array, " features"]
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -21,7 +20,7 @@ from jaxlasso.linear.coefficients import Coefficients, Entries
 from jaxlasso.models import linear, ranges
 from jaxlasso.models.base import Regressor
 from jaxlasso.models.penalised import Penalised, Screen
-from jaxlasso.models.pilot import least_bic, ratio_penalty
+from jaxlasso.models.pilot import flagged, least_bic, ratio_penalty
 from jaxlasso.selection.criteria import check_sample_size
 
 L2S = (0.0, 0.01, 0.1)
@@ -148,5 +147,4 @@ class AdaptiveElasticNet(Regressor, linear.Linear):
         coef, settled = least_bic(self, data, lanes, penalty(1.0, pilot.RATIOS))
         m, sd = lanes.train.sum(axis=1, keepdims=True), np.sqrt(found.null.total)[:, None]
         weight = pilot.adaptive_weights(coef * unit / np.where(unit > 0, inverse_scale, 1), sd, m, self.gamma)
-        fits = solve_paths(data, lanes, penalty(weight, ratio), self.path_options, metric, keep)
-        return replace(fits, status=np.where(settled[:, None], fits.status, np.int8(Status.UNFINISHED)))
+        return flagged(solve_paths(data, lanes, penalty(weight, ratio), self.path_options, metric, keep), settled)

@@ -18,9 +18,9 @@ from jaxlasso.linear import adaptive, candidates, pilot, screening
 from jaxlasso.linear.batched import pick
 from jaxlasso.linear.penalties.reweighted import Scad
 from jaxlasso.models import linear
-from jaxlasso.models.concave import SCAD
 from jaxlasso.models.elastic_net import Lasso
 from jaxlasso.models.pilot import least_bic, ratio_penalty
+from jaxlasso.models.reweighting import CONCAVE
 
 R = TypeVar("R")
 _BLOCK = 16  # row sets that share one pass over the table
@@ -85,7 +85,7 @@ class Association:
         top = (self._correlation[parts] * allowed).max(axis=1, keepdims=True) * self._sd[parts, None]
         path = ratio_penalty(allowed, 1.0, np.where(top > 0, top, 1) * pilot.RATIOS)
         if penalty == "scad":
-            path = replace(path, refit=Scad(SCAD().gamma))
+            path = replace(path, refit=Scad(CONCAVE["scad"].gamma))
         coef, _ = least_bic(Lasso(), self._data, self._parts.take(parts), path)
         return self._in_any_part(coef != 0, launched, lanes)
 

@@ -4,11 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from jaxlasso.linear.penalties.base import Refit
-from jaxlasso.linear.penalties.reweighted import Mcp, Scad
-from jaxlasso.models import ranges
 from jaxlasso.models.elastic_net import LeastSquaresPath
 from jaxlasso.models.penalised import Screen
+from jaxlasso.models.reweighting import CONCAVE
 
 
 class SCAD(LeastSquaresPath):
@@ -16,11 +14,11 @@ class SCAD(LeastSquaresPath):
 
     A step weights each |b| by the penalty's slope at its last value: alpha up to alpha, then falling in a
     straight line to 0 at gamma · alpha. A penalty factor multiplies its column's alpha. Other parameters are
-    as for `Lasso`.
+    as for `Lasso`. For classes and counts, give `LogisticNet` or `PoissonNet` `penalty="scad"` and `l1_ratio=1`.
     """
 
-    l1_ratio = 1.0
-    ranges = LeastSquaresPath.ranges | {"gamma": ranges.number("a number above 2", lambda value: value > 2)}
+    l1_ratio, penalty = 1.0, "scad"
+    ranges = LeastSquaresPath.ranges | {"gamma": CONCAVE[penalty].allowed}
 
     def __init__(
         self,
@@ -43,20 +41,17 @@ class SCAD(LeastSquaresPath):
         self.penalty_factor, self.lower, self.upper, self.screen = penalty_factor, lower, upper, screen
         self.solver, self.tol, self.max_iter = solver, tol, max_iter
 
-    def _refit(self, relax: tuple[float, ...]) -> Refit:
-        return Scad(float(self.gamma))
-
 
 class MCP(LeastSquaresPath):
     """The minimax concave penalty (Zhang, 2010), by two reweighted-lasso steps from the lasso.
 
     A step weights each |b| by the penalty's slope at its last value, which falls in a straight line from
     alpha at 0 to 0 at gamma · alpha. A penalty factor multiplies its column's alpha. Other parameters are as
-    for `Lasso`.
+    for `Lasso`. For classes and counts, give `LogisticNet` or `PoissonNet` `penalty="mcp"` and `l1_ratio=1`.
     """
 
-    l1_ratio = 1.0
-    ranges = LeastSquaresPath.ranges | {"gamma": ranges.number("a number above 1", lambda value: value > 1)}
+    l1_ratio, penalty = 1.0, "mcp"
+    ranges = LeastSquaresPath.ranges | {"gamma": CONCAVE[penalty].allowed}
 
     def __init__(
         self,
@@ -78,6 +73,3 @@ class MCP(LeastSquaresPath):
         self.standardize, self.fit_intercept, self.missing = standardize, fit_intercept, missing
         self.penalty_factor, self.lower, self.upper, self.screen = penalty_factor, lower, upper, screen
         self.solver, self.tol, self.max_iter = solver, tol, max_iter
-
-    def _refit(self, relax: tuple[float, ...]) -> Refit:
-        return Mcp(float(self.gamma))

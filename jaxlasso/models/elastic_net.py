@@ -15,8 +15,10 @@ from jaxlasso.engine.paths.solving import solve_paths
 from jaxlasso.engine.paths.survey import survey
 from jaxlasso.linear.penalties.base import Penalty, Refit
 from jaxlasso.linear.penalties.relaxed import Relaxed
+from jaxlasso.models import reweighting
 from jaxlasso.models.base import Regressor
 from jaxlasso.models.penalised import Penalised, Screen
+from jaxlasso.models.pilot import flagged
 from jaxlasso.models.unpenalised import Reported, Unpenalised
 
 _RIDGE_ABOVE, _RIDGE_DECADES = 100.0, 13.0  # data with little noise wants next to no shrinkage
@@ -29,6 +31,9 @@ class PenaltyPath(Penalised):
 
     l1_ratio: float
     relax: float
+    penalty: str = "lasso"
+    gamma: float | None = None
+    ranges = Penalised.ranges | reweighting.RANGES
     batched = ("alpha", "relax")
     crossed = ("relax",)
 
@@ -42,10 +47,15 @@ class PenaltyPath(Penalised):
         order = grid.along("alpha", "relax")[0]
         alpha, factor = grid.column("alpha", self.alpha)[:, order[:, 0]], self.factors(data, lanes)
         refit = self._refit(tuple(grid.column("relax", getattr(self, "relax", 0.0))[0, order[0]].tolist()))
-        penalty = Penalty(alpha * self.l1_ratio, alpha * (1 - self.l1_ratio), factor, factor, *self.bounds(data), refit)
-        return self.solve_penalty(data, lanes, penalty, metric, keep, order)
+        l1, l2 = alpha * self.l1_ratio, alpha * (1 - self.l1_ratio)
+        l1_factor, is_settled = reweighting.l1_factors(self, data, lanes, factor)
+        penalty = Penalty(l1, l2, l1_factor, factor, *self.bounds(data), refit.under(data.loss))
+        fits = self.solve_penalty(data, lanes, penalty, metric, keep, order)
+        return fits if is_settled.all() else flagged(fits, is_settled)
 
     def _refit(self, relax: tuple[float, ...]) -> Refit:
+        if self.penalty in reweighting.CONCAVE:
+            return reweighting.concave_refit(self.penalty, self.gamma, relax)
         return Refit() if relax == (0,) else Relaxed(relax)
 
     def solve_penalty(
@@ -75,7 +85,8 @@ class PenaltyPath(Penalised):
         factor = self.factors(data, row_sets)
         if self.l1_ratio == 0:
             return self._ridge_range(data, row_sets, factor)
-        return self._range_below(data, row_sets, self._top(data, row_sets, factor), self.l1_ratio)
+        top = self.top(data, row_sets, reweighting.l1_factors(self, data, row_sets, factor)[0])
+        return self._range_below(data, row_sets, top, self.l1_ratio)
 
     def _ridge_range(
         self, data: Data, row_sets: Lanes, factor: np.ndarray
@@ -90,7 +101,7 @@ class PenaltyPath(Penalised):
         decades = deepest if data.loss.is_quadratic else deepest - _ON_DEMAND
         return _RIDGE_ABOVE * trace * found.null.curvature, decades, deepest
 
-    def _top(self, data: Data, row_sets: Lanes, factor: np.ndarray) -> np.ndarray:
+    def top(self, data: Data, row_sets: Lanes, factor: np.ndarray) -> np.ndarray:
         """For each row set, the least l1 at which every penalised coefficient is zero."""
         found = survey(data, row_sets, self.frame, self._unpenalised_fit(data, row_sets, factor))
         (lower, upper), unit = self.bounds(data), found.scaling.unit
@@ -117,6 +128,9 @@ class ElasticNet(LeastSquaresPath):
 
     This is scikit-learn's scale, but on standardised columns by default. `coef_` is in the data's units.
 
+    penalty: what becomes of the |b| term. "scad" and "mcp" level it off, as in `SCAD` and `MCP`. "adaptive" weights
+        each column's by a pilot fit. With `l1_ratio=1` there is no ridge term beside them.
+    gamma: their shape; by default 3.7, 3 and 1.
     penalty_factor: f, for each column or by name. 0 leaves a column unpenalised, and infinity excludes it.
         An unpenalised text column is reported against its commonest level, whose coefficient is 0.
     lower, upper: bounds on the coefficients, in the data's units. They must include 0.
@@ -133,6 +147,8 @@ class ElasticNet(LeastSquaresPath):
         alpha: float = 1.0,
         *,
         l1_ratio: float = 0.5,
+        penalty: str = "lasso",
+        gamma: float | None = None,
         standardize: bool = True,
         fit_intercept: bool = True,
         penalty_factor: Any = None,
@@ -145,6 +161,7 @@ class ElasticNet(LeastSquaresPath):
         max_iter: int = 100_000,
         missing: str = "error",
     ) -> None:
+        self.penalty, self.gamma = penalty, gamma
         self.alpha, self.l1_ratio, self.standardize, self.fit_intercept = (alpha, l1_ratio, standardize, fit_intercept)
         self.penalty_factor, self.lower, self.upper, self.relax = penalty_factor, lower, upper, relax
         self.screen, self.solver, self.tol, self.max_iter, self.missing = (screen, solver, tol, max_iter, missing)

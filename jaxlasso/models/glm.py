@@ -23,6 +23,8 @@ class LogisticNet(Classifier, PenaltyPath):
 
     An unpenalised column or level that separates the classes gets a weak ridge term, as from a normal prior with
     sd 2.5 on its log-odds per level or per sd, and `notes_` names it. At `alpha=0` such a fit is refused.
+    Under `penalty="scad"` or `"mcp"`, a weak ridge term takes the place of the l1 that is lifted from a large slope,
+    so separable classes have finite fits there too.
     """
 
     def __init__(
@@ -30,6 +32,8 @@ class LogisticNet(Classifier, PenaltyPath):
         alpha: float = 0.01,
         *,
         l1_ratio: float = 0.5,
+        penalty: str = "lasso",
+        gamma: float | None = None,
         standardize: bool = True,
         fit_intercept: bool = True,
         penalty_factor: Any = None,
@@ -43,6 +47,7 @@ class LogisticNet(Classifier, PenaltyPath):
         missing: str = "error",
     ) -> None:
         self.alpha, self.l1_ratio, self.standardize = alpha, l1_ratio, standardize
+        self.penalty, self.gamma = penalty, gamma
         self.fit_intercept, self.penalty_factor = fit_intercept, penalty_factor
         self.lower, self.upper, self.relax, self.screen = lower, upper, relax, screen
         self.solver, self.tol, self.max_iter, self.missing = solver, tol, max_iter, missing

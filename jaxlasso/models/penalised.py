@@ -58,7 +58,7 @@ class Penalised(Linear):
         found: dict[tuple[int, ...], tuple[np.ndarray, np.ndarray]] = {}
         paths = []
         for point, index in enumerate(np.ndindex(*grid.shape.values())):
-            key = tuple(i for name, i in zip(grid.shape, index, strict=True) if name not in ("relax", "gamma"))
+            key = tuple(i for name, i in zip(grid.shape, index, strict=True) if name not in self.shares_automatic)
             if key not in found:
                 found[key] = self.with_params(grid.point(0, point)).automatic_alphas(data, row_sets)
             paths.append(found[key])

@@ -197,7 +197,7 @@ def test_grid_values():
         ("--family poisson", "negative in row"),
         ("--family binomial", "too many to be classes"),
         ("--target site --family gaussian", "holds labels"),
-        ("--target site --model scad", "no multinomial form"),
+        ("--target site --model subgradient", "no multinomial form"),
         ("--model boosted-trees --unpenalized a", "does not apply"),
         ("--model subgradient --grid step=5,10", "diverged"),
         ("--out lab.csv", "not a folder"),

@@ -14,7 +14,7 @@ STAGES = {"n_estimators": [3, 10]}
 
 class Case(NamedTuple):
     make: object  # a function that returns the model
-    grid: dict | None = None
+    grid: dict | list | None = None
     columns: int = 7
     missing: bool = False
 
@@ -51,7 +51,15 @@ CASES = {
         columns=300,
         missing=True,
     ),
+    "logistic-scad": Case(lambda: jl.LogisticNet(l1_ratio=1, penalty="scad", tol=1e-10), {"alpha": [0.2, 0.1, 0.03]}),
+    "poisson-mcp-working-set": Case(
+        lambda: jl.PoissonNet(l1_ratio=1, penalty="mcp", tol=1e-10), {"alpha": [1.5, 1.0, 0.6]}, columns=300
+    ),
+    "logistic-adaptive": Case(lambda: jl.LogisticNet(penalty="adaptive", tol=1e-10, missing="mean"), missing=True),
     "adaptive-isis": Case(lambda: jl.AdaptiveElasticNet(screen=jl.ISIS(), missing="mean"), columns=60, missing=True),
+    "random-grid": Case(
+        lambda: jl.Lasso(), [jl.RandomGrid({"alpha": ALPHAS, "relax": [0, 0.5, 1]}, 5), {"standardize": False}]
+    ),
     "adaptive-wide": Case(lambda: jl.AdaptiveElasticNet(l2=0.01), {"alpha_ratio": ALPHAS}, columns=60),
     "scad": Case(lambda: jl.SCAD(), {"alpha": ALPHAS}),
     "mcp-sis": Case(lambda: jl.MCP(screen=jl.SIS(7)), {"alpha": ALPHAS}, columns=60),

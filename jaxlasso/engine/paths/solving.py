@@ -43,7 +43,7 @@ def solve_paths(
     check_not_forked()
     memory.keep_freed_memory()
     p, loss, intercept = data.X.shape[1], data.loss, bool(options.frame.intercept)
-    has_free_slopes = penalty.refit.count > 0 or not (penalty.l1 + penalty.l2).all()
+    has_free_slopes = penalty.refit.frees_slopes or not (penalty.l1 + penalty.l2).all()
     if not loss.is_quadratic and penalty.ridge is None and has_free_slopes:
         penalty = replace(penalty, ridge=np.zeros((1, p)))
     shape = _shape(data, lanes, penalty, options)

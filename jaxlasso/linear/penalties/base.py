@@ -8,6 +8,7 @@ from typing import ClassVar
 import numpy as np
 
 from jaxlasso.core.arrays import AnyArray
+from jaxlasso.core.losses.base import Loss
 from jaxlasso.linear.quadratic import Path, Terms
 
 
@@ -25,6 +26,15 @@ class Refit:
     def variants(self) -> int:
         """How many models a point has."""
         return 1
+
+    @property
+    def frees_slopes(self) -> bool:
+        """Whether a fit may leave a slope with no penalty at all."""
+        return self.count > 0
+
+    def under(self, loss: Loss) -> Refit:
+        """The form that suits this loss."""
+        return self
 
     def pose(self, coef: AnyArray, terms: Terms, path: Path, unit: AnyArray) -> tuple[Terms, Path]:
         """The next problem, from the last coefficients and the first problem. A term may differ between points."""

@@ -59,7 +59,8 @@ def solve(
     trend = jnp.where(jnp.arange(points) > 1, jnp.fmin(stride / jnp.roll(stride, 1), 1), 0)
 
     def penalty_at(point: Array) -> Penalty:
-        return Penalty(*problem.strengths(path.l1[point], path.l2[point], terms), terms)
+        own = jax.tree.map(lambda values: values if values.ndim == 1 else row(values, point), terms)
+        return Penalty(*problem.strengths(path.l1[point], path.l2[point], own), own)
 
     damping = None
     if problem.ridge is not None and inner != "dual_newton":  # which inverts no Hessian
@@ -94,7 +95,7 @@ def solve(
     ) -> tuple[Array, Inverse, Array]:
         """The minimum of the quadratic model, its inverse, and whether the solver ran out of slots."""
         fit, point, no = state.fit, state.point, jnp.bool_(False)
-        own_terms = terms._replace(l2_factor=penalty.l2)
+        own_terms = penalty.terms._replace(l2_factor=penalty.l2)
 
         def scaled(scale: Array, is_wanted: Array) -> Path:
             return Path(row(path.l1, point)[None] / scale, 1 / scale[None], is_wanted.astype(jnp.int32))
