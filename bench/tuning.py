@@ -21,7 +21,7 @@ TARGET = 8
 
 
 def _sample(p, number):
-    from jaxlasso.studies.designs import Design
+    from jaxlasso import Design
 
     return Design()(np.random.Generator(np.random.SFC64([0, p, number])), p)
 

@@ -15,7 +15,7 @@ from jaxlasso.cli.engine import start_engine
 from jaxlasso.cli.options import Device, Json, Overwrite, Seed, option
 from jaxlasso.core.errors import InputError
 from jaxlasso.io import values
-from jaxlasso.report.folder import RESULT, check_folder
+from jaxlasso.report.folder import PAGE, RESULT, check_folder
 
 Workers = Annotated[
     int | None, option("Running", "N", "Start this many Dask workers on this machine.", min=1, max=1024)
@@ -36,36 +36,50 @@ OtherVersion = Annotated[
 
 def sweep(
     spec: Annotated[Path, typer.Argument(metavar="SPEC", help="A TOML file that lists what to combine.")],
-    out: Annotated[Path, option("Output", "DIR", "The folder for finished pieces and table.parquet.")],
+    out: Annotated[Path, option("Output", "DIR", "The folder for finished pieces, table.parquet and the report.")],
     as_json: Json = False,
     workers: Workers = None,
     scheduler: Scheduler = None,
     other_version: OtherVersion = "stop",
     device: Device = "auto",
 ) -> None:
-    """Nested CV of data × models × grids × splits × seeds, into one table.
+    """Nested CV of data × models × grids × splits × seeds, or a simulation.
 
-    Finished pieces are kept: after a crash or Ctrl-C, the same command resumes. The exit status is 1 if a
-    piece failed. A short SPEC:
+    Finished pieces are kept: after a crash or Ctrl-C, the same command resumes, and a larger SPEC computes only
+    what is new. The exit status is 1 if a piece failed. A short SPEC, and a simulation's:
 
     \b
         seeds = 20
         data = [{file = "data.csv", target = "y"}]
         models = [{model = "lasso"}, {model = "elastic-net", grid = {l1_ratio = [0.2, 0.8]}}]
+
+    \b
+        design = {n = 100, coef = [1, 1, 1]}
+        factors = {p = 500, snr = [0.5, 2]}
+        methods = [{model = "lasso", cv = "validation"}, {model = "scad"}]
     """
     with _stoppable(out):
         start_engine(device)  # first, since reading a spec would import the same libraries the slow way
         from jaxlasso.sweeps.stored import read_spec_for
 
         parsed = read_spec_for(spec, out, other_version)
-        for source in parsed.sources:
+        for source in getattr(parsed, "sources", ()):
             output.say(source.summary, as_json)
         result = jaxlasso.sweep(
             parsed, out, client=scheduler, workers=workers, device=device, other_version=other_version
         )
-    output.show(as_json, result)
+    report = result.table.parent / "report"
+    output.deliver(
+        result, as_json, report if _wants_a_report(result.table, report, result.versions) else None, True, [spec]
+    )
     if result.failed:
         raise typer.Exit(1)
+
+
+def _wants_a_report(table: Path, report: Path, versions: list[str]) -> bool:
+    """A finished folder is left as it is: if its report is up to date, it is read-only, or it is another version's."""
+    is_fresh = (report / PAGE).is_file() and (report / PAGE).stat().st_mtime_ns >= table.stat().st_mtime_ns
+    return not is_fresh and os.access(table.parent, os.W_OK) and versions[-1] == jaxlasso.__version__
 
 
 def tuning(

@@ -8,10 +8,13 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from contextvars import ContextVar
+from contextvars import Context, ContextVar, copy_context
 from dataclasses import dataclass
 from typing import Generic, TypeVar
+
+from jaxlasso.engine.settings import settings
 
 Part = TypeVar("Part")
 Result = TypeVar("Result")
@@ -75,6 +78,21 @@ class Meeting:
 
 
 _attending: ContextVar[tuple[Meeting, int] | None] = ContextVar("jaxlasso_meeting", default=None)
+
+
+def side_by_side(job: Callable[[Part], Result], parts: Sequence[Part], seats: int) -> list[Result]:
+    """`job` of each part, on a thread of its own that attends one meeting."""
+    meeting = Meeting(len(parts), seats)
+
+    def as_member(member: int) -> Result:
+        with settings(threads=1), meeting.attended(member):
+            return job(parts[member])
+
+    def attend(member: int, context: Context) -> Result:
+        return context.run(as_member, member)
+
+    with ThreadPoolExecutor(len(parts), thread_name_prefix="jaxlasso-member") as pool:
+        return list(pool.map(attend, range(len(parts)), [copy_context() for _ in parts]))
 
 
 def is_held() -> bool:

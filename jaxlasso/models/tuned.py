@@ -19,6 +19,8 @@ from jaxlasso.selection.grids import check_axes
 from jaxlasso.selection.inputs import as_model, check_folded
 from jaxlasso.selection.tuning import run_tuning
 
+IN_SIMULATIONS = ("validation", "oracle")  # values of `cv` that need rows, or a truth, which only `simulate` has
+
 
 def _model_has(method: str) -> Callable[[Any], bool]:
     return lambda self: hasattr(getattr(self, "model_", self._untuned()), method)
@@ -42,6 +44,8 @@ class SelfTuning(BaseEstimator):  # type: ignore[misc]
         self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, offset: Any = None, device: str = "auto"
     ) -> Self:
         """Choose a point on these rows, and refit it on all of them."""
+        if isinstance(self.cv, str) and self.cv in IN_SIMULATIONS:
+            raise InputError(f'cv="{self.cv}" works only as a method of simulate, and not inside another estimator.')
         model = as_model(self._untuned(), self._grid())
         axes = check_axes(model, self._grid())
         target = y if y is None else as_vector(y, X)
@@ -89,6 +93,9 @@ class Tuned(MetaEstimatorMixin, SelfTuning):  # type: ignore[misc]
     It is a classifier if `model` is one. `model_` is the refitted model, whose fitted attributes (`coef_`,
     `classes_`, ...) can be read here too, as can each tuned parameter (`alpha_`, ...). `best_params_`,
     `best_index_`, `params_`, `loss_`, `mean_loss_` and `standard_error_` are as in a `Tuning`.
+
+    As a method of `simulate`, `cv` may also be "validation", for n fresh rows that choose the point and join no fit,
+    or "oracle", for the point that is nearest the truth.
     """
 
     def __init__(

@@ -18,7 +18,7 @@ from jaxlasso.io.atomic import replacing
 PAGE, RESULT, RUN, MODEL = "report.html", "result.json", "run.json", "model.jlm"
 _TABLES = (
     "scores folds predictions tuning coefficients importances selection path fits "
-    "comparison differences permutations stability methods subsets curves selectors replicates table"
+    "comparison differences permutations stability methods subsets curves selectors summary replicates table"
 )
 # Every name that a report may use is known beforehand, so the refusal needs no result.
 FILES = (PAGE, RESULT, RUN, MODEL, *(f"{name}.csv" for name in _TABLES.split()))

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from jaxlasso.core.errors import InputError
-from jaxlasso.report.style import STYLE, WIDTH
+from jaxlasso.report.style import PLAIN, STYLE, WIDTH
 from jaxlasso.report.views import view_of
 from jaxlasso.selection.responses import PerResponse
 
@@ -37,5 +37,5 @@ def plot(result: Any, kind: str | Sequence[str] | None = None, *, figure: Any = 
         panels = [figure] if len(chosen) == 1 else figure.subfigures(1, len(chosen))
         for panel, each in zip(panels, chosen, strict=True):
             each.draw(panel)
-            panel.suptitle(each.title, fontweight="bold", fontsize=10)
+            panel.suptitle(each.title, fontweight="bold", fontsize=10, **PLAIN)
     return figure

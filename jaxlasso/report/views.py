@@ -17,6 +17,8 @@ _VIEWS = {
     "PermutationTest": "inference_views.permutation",
     "StabilitySelection": "inference_views.stability",
     "Comparison": "inference_views.comparison",
+    "Simulation": "replicate_views.simulation",
+    "Sweep": "replicate_views.sweep",
     "TuningStudy": "study_views.tuning",
     "ProstateStudy": "study_views.prostate",
     "LaxgbStudy": "study_views.laxgb",

@@ -7,28 +7,32 @@ import warnings
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+import jaxlasso
 from jaxlasso.core.errors import JaxlassoWarning
 
 if TYPE_CHECKING:
-    from jaxlasso.sweeps.result import Sweep
     from jaxlasso.sweeps.resuming import OtherVersion
+    from jaxlasso.sweeps.simulation_spec import SimulationSpec
     from jaxlasso.sweeps.spec import Spec
 
 
 def sweep(
-    spec: str | os.PathLike[str] | Mapping[str, Any] | Spec,
+    spec: str | os.PathLike[str] | Mapping[str, Any] | Spec | SimulationSpec,
     out: str | os.PathLike[str],
     *,
     client: Any = None,
     workers: int | None = None,
     device: str = "auto",
     other_version: OtherVersion = "stop",
-) -> Sweep:
+) -> Any:
     """Run a nested CV for each combination of the spec's data, models, grids, split schemes and seeds.
 
     `spec` is a TOML file, or a dict with the same keys. Each finished piece is saved in the folder `out`, and
-    the same call resumes from there. `client` is a Dask `Client` or a scheduler's address; `workers` starts
-    that many on this machine instead. A piece that fails is recorded, and the rest go on.
+    the same call resumes from there; a larger spec computes only what is new. `client` is a Dask `Client` or a
+    scheduler's address; `workers` starts that many on this machine instead. A piece that fails is recorded, and the
+    rest go on.
+
+    A spec that has `methods` is run by `simulate`, and gives its result.
 
     `other_version` applies where `out` holds pieces from another version of jaxlasso, whose results differ.
     "stop" opens a finished sweep as it is, and refuses any other. "recompute" moves those pieces into a folder
@@ -36,13 +40,15 @@ def sweep(
     """
     from jaxlasso.sweeps.nested import NestedPlan
     from jaxlasso.sweeps.run import run_plan
+    from jaxlasso.sweeps.simulation_spec import SimulationSpec
     from jaxlasso.sweeps.sources import Observed, Unchecked
     from jaxlasso.sweeps.stored import read_spec_for
 
     parsed = read_spec_for(spec, out, other_version)
-    result = run_plan(
-        NestedPlan(parsed), out, client=client, workers=workers, device=device, other_version=other_version
-    )
+    running: dict[str, Any] = {"client": client, "workers": workers, "device": device, "other_version": other_version}
+    if isinstance(parsed, SimulationSpec):
+        return jaxlasso.simulate(**parsed.arguments, out=out, **running)
+    result = run_plan(NestedPlan(parsed), out, **running)
     for source in parsed.sources:
         if isinstance(source, Observed):
             result.data[source.name] = source.decisions

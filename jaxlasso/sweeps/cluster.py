@@ -15,6 +15,7 @@ from dataclasses import asdict
 from functools import cached_property
 from typing import Any
 
+import cloudpickle  # which Dask brings; it can send the functions of a script or a notebook
 import dask
 from dask.utils import parse_timedelta
 from distributed import Client, KilledWorker, WorkerPlugin, get_worker
@@ -37,7 +38,7 @@ class _Resident(WorkerPlugin):  # type: ignore[misc]
     """The plan with its data. Dask sends a plugin once to each worker, also to one that joins or restarts."""
 
     def __init__(self, plan: Plan, device: str, own_workers: int | None) -> None:
-        self.version, self.pickled, self.device = jaxlasso.__version__, pickle.dumps(plan), device
+        self.version, self.pickled, self.device = jaxlasso.__version__, cloudpickle.dumps(plan), device
         self.settings = asdict(current()) | {"threads": current().threads or 1, "progress": False}
         self.host_share = math.inf
         self.cache_folder = cache.current_folder() if own_workers else None  # another machine has its own

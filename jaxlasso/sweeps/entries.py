@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from numbers import Real
 from typing import Any
 
-from jaxlasso.core.errors import InputError
+from jaxlasso.core.errors import InputError, TooLargeError
 from jaxlasso.io.values import OptionError
 
 
@@ -20,7 +20,7 @@ def within(place: str) -> Iterator[None]:
     except OptionError as error:
         raise InputError(f"{place}: {str(error).removeprefix('--')}") from None
     except InputError as error:
-        raise InputError(f"{place}: {error}") from None
+        raise (TooLargeError if isinstance(error, TooLargeError) else InputError)(f"{place}: {error}") from None
 
 
 def with_keys(error: InputError) -> InputError:

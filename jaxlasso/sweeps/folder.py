@@ -2,10 +2,11 @@
 
     sweep.json            the format's version, jaxlasso's, and the plan's description
     pieces/12/12345.parquet
-    table.parquet         all pieces, once each has been tried
+    table.parquet         the plan's pieces, once each has been tried
     jaxlasso-0.2.0/       another version's folder, set aside when its pieces were computed again
 
-Every file appears whole or not at all, so there is no state to repair after a crash.
+A piece is known by its columns of labels, and not by its number, so a plan can grow and no file need move. Every file
+appears whole or not at all, so there is no state to repair after a crash.
 """
 
 from __future__ import annotations
@@ -15,7 +16,7 @@ import itertools
 import os
 import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -50,12 +51,16 @@ class Folder:
         with pq.ParquetFile(self.piece(number), page_checksum_verification=True) as file:
             return file.read(use_threads=False)
 
-    def is_done(self, number: int) -> bool:
-        """A piece that failed is tried again, and so is one that was damaged, say by an incomplete copy."""
-        try:
-            return bool(self.read(number)["error"].null_count)
-        except (OSError, KeyError, pa.ArrowException):
-            return False
+    def pieces(self) -> Iterator[tuple[int, pa.Table]]:
+        """Each with its number, but for any that is damaged, say by an incomplete copy."""
+        stems = (path.stem for path in self._pieces.glob("*/*.parquet"))
+        for number in sorted(int(stem) for stem in stems if stem.isdecimal()):
+            try:
+                piece = self.read(number)
+            except (OSError, pa.ArrowException):
+                continue
+            if "error" in piece.column_names:
+                yield number, piece
 
     def has_sound_table(self) -> bool:
         try:
@@ -67,14 +72,12 @@ class Folder:
     def has_results(self) -> bool:
         return self.table.exists() or any(self._pieces.glob("*/*.parquet"))
 
-    def write(self, outcome: Outcome, version: str | None = None) -> None:
+    def write(self, number: int, outcome: Outcome, version: str | None = None) -> None:
         """Save a piece, with a column for the `version` that computed it if that is given."""
-        path, content = self.piece(outcome.number), outcome.content
-        if version is not None:
-            content = as_parquet(with_version(pq.read_table(pa.BufferReader(content)), version))
+        path, content = self.piece(number), outcome.content if version is None else with_version(outcome.table, version)
         path.parent.mkdir(parents=True, exist_ok=True)
         with replacing(path) as file:
-            file.write(content)
+            file.write(content if isinstance(content, bytes) else as_parquet(content))
 
     def delete_results(self) -> None:
         self.table.unlink(missing_ok=True)
@@ -122,6 +125,11 @@ class Folder:
             yield
         finally:
             lock.release()
+
+
+def free_numbers(taken: Container[int]) -> Iterator[int]:
+    """For new pieces. In a plain resumption, each gets the number that it would have had in one run."""
+    return (number for number in itertools.count() if number not in taken)
 
 
 def with_version(piece: pa.Table, version: str) -> pa.Table:

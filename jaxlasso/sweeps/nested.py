@@ -17,6 +17,7 @@ from jaxlasso.models.elastic_net import PenaltyPath
 from jaxlasso.models.penalised import POINTS
 from jaxlasso.selection.criteria import check_rule
 from jaxlasso.selection.grids import check_axes
+from jaxlasso.selection.inputs import as_model
 from jaxlasso.selection.nested import nested_cv
 from jaxlasso.selection.nested_result import NestedResult
 from jaxlasso.sweeps.entries import within
@@ -39,7 +40,7 @@ class NestedPlan:
     @property
     def description(self) -> dict[str, Any]:
         spec = self.spec
-        models = {f"{m.name}, grid {m.grid}" if m.grid > 1 else m.name: m.describe() for m in spec.methods}
+        models = {method.title: method.describe() for method in spec.methods}
         counted = list(spec.seeds) == list(range(len(spec.seeds)))
         return {
             "kind": "sweep",
@@ -87,14 +88,14 @@ class NestedPlan:
             model,
             data.X,
             data.y,
-            recipe.axes(model),
+            recipe.axes(model, seed),
             schemes.whole_table(outer, scheme.repeats, data, seed),
             schemes.splitter(values.scheme(scheme.inner, "inner"), seed),
             final=None,
             **arguments,
         )
         rows = _points if self.spec.detail == "points" else _folds
-        frame = rows(result, source, model.certified)
+        frame = rows(result, source, as_model(model).certified)
         features = data.X.shape[1] - sum(name in getattr(data.X, "columns", ()) for name in data.summary.left_out)
         return frame.assign(n=data.X.shape[0], p=features, device=result.device, notes="\n".join(result.notes))
 
@@ -105,8 +106,9 @@ def _check_usable(method: Method, sources: list[Source]) -> None:
     errors = []
     for source in sources:
         try:
-            model = method.recipe.estimator(source.draw(0), source.family)
-            check_axes(model, method.recipe.axes(model))
+            estimator = method.recipe.estimator(source.draw(0), source.family)
+            grid = method.recipe.axes(estimator)
+            check_axes(model := as_model(estimator, grid), grid)
             Metric.named(model.make_loss(2), method.recipe.options.scoring)  # more classes have the same scores
             return
         except InputError as error:
@@ -133,6 +135,7 @@ def _folds(result: NestedResult, source: Source, certified: bool) -> pd.DataFram
         extra |= source.errors(slopes)
     fits, unconverged = np.array([np.sum(_tally(own, certified), axis=1) for own in result.tunings]).T
     missed = [certified and not np.all(getattr(model, "converged_", True)) for model in result.fold_models]
+    extra["train_rows"] = [len(train) for train, _ in result.splits]
     return frame.assign(**extra, fits=fits + 1, unconverged=unconverged + missed)
 
 
@@ -143,5 +146,6 @@ def _points(result: NestedResult, source: Source, certified: bool) -> pd.DataFra
         frame = tuning.to_frame().drop(columns="converged").rename(columns={"mean_loss": "inner_loss"})
         fits, unconverged = (counts[frame.index] for counts in _tally(tuning, certified))
         frame.insert(0, "fold", fold)
-        frames.append(frame.assign(fits=fits, unconverged=unconverged)[fits > 0])
+        train_rows = len(result.splits[fold - 1][0])
+        frames.append(frame.assign(train_rows=train_rows, fits=fits, unconverged=unconverged)[fits > 0])
     return pd.concat(frames, ignore_index=True)

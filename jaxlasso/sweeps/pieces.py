@@ -24,10 +24,6 @@ class Plan(Protocol):
     """Cases × repeats. Piece number `case * repeats + repeat` depends on those two and on nothing else."""
 
     @property
-    def description(self) -> dict[str, Any]:
-        """All that decides the results, as JSON values. A folder serves one description only."""
-
-    @property
     def shape(self) -> tuple[int, int]:
         """The numbers of cases and of repeats."""
 
@@ -35,7 +31,7 @@ class Plan(Protocol):
         """The columns that name a piece."""
 
     def compute(self, case: int, repeat: int, device: str) -> Any:
-        """The piece's rows, as a data frame."""
+        """The piece's rows, as a data frame; or as an Arrow table that has its own labels and `error`."""
 
 
 class Paths(NamedTuple):
@@ -53,12 +49,25 @@ class PlanOfPaths(Plan, Protocol):
         """None for a case whose model has none."""
 
 
+@runtime_checkable
+class PlanOfSmallPieces(Plan, Protocol):
+    """A plan whose pieces run side by side in one process, since one alone would leave cores or a card idle."""
+
+    def side_by_side(self) -> tuple[int, int | None]:
+        """How many pieces run at once, and the threads of each if they are limited."""
+
+
 class Outcome(NamedTuple):
-    """A piece as the bytes of a Parquet file. One that failed is a single row with its `error`."""
+    """A piece, as the bytes of a Parquet file or as a table. One that failed is a single row with its `error`."""
 
     number: int
-    content: bytes
-    error: str | None = None
+    content: bytes | pa.Table
+
+    @property
+    def table(self) -> pa.Table:
+        if isinstance(self.content, bytes):
+            return pq.ParquetFile(pa.BufferReader(self.content)).read(use_threads=False)
+        return self.content
 
 
 def check_size(pieces: int) -> None:
@@ -91,10 +100,16 @@ def attempt(plan: Plan, number: int, device: str) -> Outcome:
     try:
         with quietly():
             frame = plan.compute(*divmod(number, plan.shape[1]), device)
+        if isinstance(frame, pa.Table):
+            return Outcome(number, frame)
         return _outcome(plan, number, {name: _column(values) for name, values in frame.items()}, len(frame))
     except Exception as error:
-        cause = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
-        return failure(plan, number, cause)
+        return failure(plan, number, cause(error))
+
+
+def cause(error: Exception) -> str:
+    text = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
+    return text.encode("utf-8", "backslashreplace").decode()
 
 
 def failure(plan: Plan, number: int, error: str) -> Outcome:
@@ -104,7 +119,7 @@ def failure(plan: Plan, number: int, error: str) -> Outcome:
 def _outcome(plan: Plan, number: int, columns: dict[str, Any], rows: int, error: str | None = None) -> Outcome:
     labels = {name: [value] * rows for name, value in plan.labels(*divmod(number, plan.shape[1])).items()}
     table = pa.table({**labels, **columns, "error": pa.array([error] * rows, pa.string())})
-    return Outcome(number, as_parquet(table), error)
+    return Outcome(number, as_parquet(table))
 
 
 def as_parquet(table: pa.Table) -> bytes:

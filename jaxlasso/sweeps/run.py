@@ -6,59 +6,112 @@ import hashlib
 import math
 import os
 import platform
+import secrets
 import warnings
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from contextlib import closing
+from dataclasses import dataclass
+from functools import partial
 from importlib.util import find_spec
-from typing import Any
+from typing import TYPE_CHECKING, Protocol
 
 import jaxlasso
 from jaxlasso.core.errors import InputError, JaxlassoWarning, check_integer
 from jaxlasso.selection.display import plain
 from jaxlasso.sweeps import local, resuming
 from jaxlasso.sweeps.folder import Folder
-from jaxlasso.sweeps.gather import gather
-from jaxlasso.sweeps.manifest import Manifest
+from jaxlasso.sweeps.gather import PieceStock
+from jaxlasso.sweeps.manifest import Description, Manifest
 from jaxlasso.sweeps.pieces import Outcome, Plan, check_size, running_order
 from jaxlasso.sweeps.progress import reporting
 from jaxlasso.sweeps.result import Sweep
+from jaxlasso.sweeps.resuming import OtherVersion, S, Stock, TakeStock
+
+if TYPE_CHECKING:
+    from distributed import Client
 
 
-def run_plan(
-    plan: Plan,
-    out: str | os.PathLike[str],
-    *,
-    client: Any = None,
-    workers: int | None = None,
-    device: str = "auto",
+class DescribedPlan(Plan, Protocol):
+    @property
+    def description(self) -> Description:
+        """All that decides the results, as JSON values."""
+
+
+@dataclass(frozen=True)
+class Running:
+    """Where pieces are computed: in this process, on so many `workers` of its own, or on a `client`'s cluster."""
+
+    client: Client | str | None = None
+    workers: int | None = None
+    device: str = "auto"
+
+    def __post_init__(self) -> None:
+        if self.workers is not None:
+            check_integer(self.workers, "workers", 1)
+        if self.client is not None and self.workers is not None:
+            raise InputError("Give a scheduler to use or a number of workers to start, not both.")
+        if self.uses_dask and not find_spec("distributed"):
+            raise InputError("Workers need Dask. Install it with: pip install 'jaxlasso[dask]'")
+        if not (self.client is None or isinstance(self.client, str) or hasattr(self.client, "register_plugin")):
+            raise InputError(f"client must be a Dask Client or a scheduler's address, not {self.client!r}.")
+
+    @property
+    def uses_dask(self) -> bool:
+        return self.client is not None or self.workers is not None
+
+    def compute(self, stock: Stock, keep: Callable[[Outcome], object], folder: Folder | None = None) -> None:
+        """`keep` each missing piece as it comes."""
+        if not (count := sum(stock.missing)):
+            return
+        with (
+            reporting(stock.done, stock.done + count) as advance,
+            closing(self._outcomes(stock.plan, stock.missing, folder)) as outcomes,
+        ):
+            for outcome in outcomes:
+                keep(outcome)
+                advance()
+
+    def _outcomes(self, plan: Plan, missing: bytes, folder: Folder | None) -> Generator[Outcome]:
+        if not self.uses_dask:
+            yield from local.outcomes(plan, missing, self.device)
+            return
+        from jaxlasso.sweeps import cluster
+        from jaxlasso.sweeps.workers import connected, started
+
+        numbers = (number for number in running_order(plan) if missing[number])
+        # One name for each folder: a resumed run replaces the data that a killed one left on the cluster.
+        place = os.fsencode(f"{platform.node()}:{folder.path.resolve()}") if folder else secrets.token_bytes()
+        name = f"jaxlasso-{hashlib.sha256(place).hexdigest()[:16]}"
+        if self.workers:
+            with started(count := min(self.workers, sum(missing)), self.device) as own:
+                yield from cluster.outcomes(own, name, plan, numbers, self.device, count)
+        elif isinstance(self.client, str):
+            with connected(self.client) as own:
+                yield from cluster.outcomes(own, name, plan, numbers, self.device)
+        else:
+            assert self.client is not None
+            yield from cluster.outcomes(self.client, name, plan, numbers, self.device)
+
+
+def fill(
+    folder: Folder,
+    description: Description,
+    take_stock: TakeStock[S],
+    running: Running,
+    other_version: OtherVersion = "stop",
     overwrite: bool = False,
-    other_version: resuming.OtherVersion = "stop",
-) -> Sweep:
-    total = math.prod(plan.shape)
-    check_size(total)
-    _check_cluster(client, workers)
+) -> tuple[Manifest, S]:
+    """Bring the folder up to the description. Returns its manifest, and what it held beforehand."""
     resuming.check_choice(other_version)
-    folder, description = Folder(out), plain(plan.description)
-    if manifest := resuming.finished(folder, description, total, other_version):
-        return _result(plan, folder, manifest, 0)
-    with folder.locked():
-        manifest = resuming.prepare(folder, description, total, other_version, overwrite)
-        missing = bytes(not folder.is_done(number) for number in range(total))
-        if computed := sum(missing):
-            folder.table.unlink(missing_ok=True)  # a table always agrees with the pieces beside it
-            workers = workers and min(workers, computed)
-            with (
-                reporting(total - computed, total) as advance,
-                closing(_outcomes(plan, missing, folder, client, workers, device)) as outcomes,
-            ):
-                for outcome in outcomes:
-                    folder.write(outcome, None if manifest.is_ours else jaxlasso.__version__)
-                    advance()
-        gather(folder, total, manifest.versions)
-        return _result(plan, folder, manifest, computed)
-
-
-def _result(plan: Plan, folder: Folder, manifest: Manifest, computed: int) -> Sweep:
+    description = plain(description)
+    if found := resuming.finished(folder, description, take_stock, other_version):
+        manifest, stock = found
+    else:
+        with folder.locked():
+            manifest, stock = resuming.prepare(folder, description, take_stock, other_version, overwrite)
+            version = None if manifest.is_ours else jaxlasso.__version__
+            running.compute(stock, lambda done: folder.write(stock.numbers[done.number], done, version), folder)
+            stock.gather(folder, manifest.versions)
     if not manifest.is_ours:
         which = " The table's column 'version' says which." if len(manifest.versions) > 1 else ""
         warnings.warn(
@@ -67,38 +120,19 @@ def _result(plan: Plan, folder: Folder, manifest: Manifest, computed: int) -> Sw
             JaxlassoWarning,
             stacklevel=4,
         )
-    return Sweep(folder.table, math.prod(plan.shape), computed, list(plan.labels(0, 0)), manifest.versions)
+    return manifest, stock
 
 
-def _check_cluster(client: Any, workers: Any) -> None:
-    if workers is not None:
-        check_integer(workers, "workers", 1)
-    if client is not None and workers is not None:
-        raise InputError("Give a scheduler to use or a number of workers to start, not both.")
-    if (client is not None or workers) and not find_spec("distributed"):
-        raise InputError("Workers need Dask. Install it with: pip install 'jaxlasso[dask]'")
-    if not (client is None or isinstance(client, str) or hasattr(client, "register_plugin")):
-        raise InputError(f"client must be a Dask Client or a scheduler's address, not {client!r}.")
-
-
-def _outcomes(
-    plan: Plan, missing: bytes, folder: Folder, client: Any, workers: int | None, device: str
-) -> Generator[Outcome]:
-    if client is None and not workers:
-        yield from local.outcomes(plan, missing, device)
-        return
-    from jaxlasso.sweeps import cluster
-    from jaxlasso.sweeps.workers import connected, started
-
-    numbers = (number for number in running_order(plan) if missing[number])
-    # One name for each folder: a resumed run replaces the data that a killed one left on the cluster.
-    place = os.fsencode(f"{platform.node()}:{folder.path.resolve()}")
-    name = f"jaxlasso-{hashlib.sha256(place).hexdigest()[:16]}"
-    if workers:
-        with started(workers, device) as own:
-            yield from cluster.outcomes(own, name, plan, numbers, device, workers)
-    elif isinstance(client, str):
-        with connected(client) as own:
-            yield from cluster.outcomes(own, name, plan, numbers, device)
-    else:
-        yield from cluster.outcomes(client, name, plan, numbers, device)
+def run_plan(
+    plan: DescribedPlan,
+    out: str | os.PathLike[str],
+    *,
+    client: Client | str | None = None,
+    workers: int | None = None,
+    device: str = "auto",
+    other_version: OtherVersion = "stop",
+) -> Sweep:
+    check_size(total := math.prod(plan.shape))
+    folder, running = Folder(out), Running(client, workers, device)
+    manifest, stock = fill(folder, plan.description, partial(PieceStock, plan), running, other_version)
+    return Sweep(folder.table, total, sum(stock.missing), list(plan.labels(0, 0)), manifest)

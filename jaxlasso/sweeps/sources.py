@@ -6,7 +6,7 @@ import hashlib
 import itertools
 import json
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import dataclass, fields, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
@@ -22,11 +22,13 @@ from jaxlasso.io.selectors import name_list
 from jaxlasso.selection.alignment import aligned
 from jaxlasso.selection.features import encode, identifier_columns
 from jaxlasso.selection.inputs import check_groups, check_weight, choose_groups
-from jaxlasso.studies.designs import Design, Sample
+from jaxlasso.sweeps.description import described
+from jaxlasso.sweeps.designs import FAMILIES, Design, Sample
 from jaxlasso.sweeps.entries import keyed, listed, text, with_keys
 
-_FAMILIES = ("auto", "gaussian", "binomial", "multinomial", "poisson")
-_DESIGN_AXES = ("n", "p", "rho", "noise")
+_FAMILIES = ("auto", *FAMILIES)
+_DESIGN_AXES = ("n", "p", "rho", "noise", "snr", "block", "family", "intercept")
+_ALWAYS_DESCRIBED = ("n", "pattern", "rho", "coef", "noise")  # the fields that the first folders knew
 
 
 class Source(Protocol):
@@ -131,26 +133,39 @@ class Simulated:
     design: Design
     p: int
     coef: np.ndarray
-    family = "gaussian"
     has_own_folds = False
+
+    @property
+    def family(self) -> str:
+        return self.design.family
 
     @property
     def summary(self) -> str:
         return f"Simulating {self.name}: {self.design.n:,} rows and {self.p:,} features for each seed"
 
     def describe(self) -> dict[str, Any]:
-        return asdict(self.design) | {"p": self.p}
+        return describe_design(self.design, self.p)
 
     def draw(self, seed: int) -> Dataset:
         sample = self.design(np.random.default_rng(seed), self.p)
-        return _as_dataset(sample.X, sample.y)
+        return as_dataset(sample.X, sample.y)
 
     def errors(self, slopes: list[np.ndarray]) -> dict[str, list[Any]]:
+        is_true = np.atleast_2d(self.coef).any(axis=0)
+        found = {"true_selections": [np.atleast_2d(coef)[:, is_true].any(axis=0).sum() for coef in slopes]}
+        if self.coef.ndim > 1:
+            return found
         truth = Sample(np.empty(0), np.empty(0), self.coef, self.design.covariance)
-        return {
-            "true_selections": [np.count_nonzero(coef[self.coef != 0]) for coef in slopes],
-            "emse": [float(truth.emse(coef)) for coef in slopes],
-        }
+        return found | {"emse": [float(truth.emse(coef.ravel())) for coef in slopes]}
+
+
+def describe_design(design: Design, p: int) -> dict[str, object]:
+    """A later field counts only where it is set, so that older folders still know their designs."""
+    given = {name: value for name, value in vars(design).items() if name in _ALWAYS_DESCRIBED}
+    later = {
+        name: value for name, value in vars(design).items() if name not in given and value != getattr(Design, name)
+    }
+    return {name: described(value) for name, value in (given | later | {"p": p}).items()}
 
 
 def read_sources(entry: Any, base: Path, only_opens: bool = False) -> list[Source]:
@@ -211,6 +226,8 @@ def _designs(entry: dict[str, Any]) -> list[Source]:
     """One source for each combination of the values that are given as lists."""
     given = keyed(entry, ("design", "name", "coef", *_DESIGN_AXES), needs=["p"])
     axes = {key: listed(given[key]) for key in _DESIGN_AXES if key in given}
+    if "noise" in given and "snr" in given:
+        raise InputError("give noise or snr, not both.")
     fixed: dict[str, Any] = {"coef": listed(given["coef"])} if "coef" in given else {}
     stem = text(given.get("name", given["design"]), "name")
     found: list[Source] = []
@@ -236,7 +253,7 @@ def _arrays(given: dict[str, Any]) -> tuple[Dataset, bool]:
     y = np.asarray(y)
     if y.shape != (len(X),) or pd.isna(y).any():
         raise InputError(f"y must have one value, not missing, for each of the {len(X)} rows of X.")
-    data = _as_dataset(X, y.astype(object) if y.dtype.kind in "US" else y)
+    data = as_dataset(X, y.astype(object) if y.dtype.kind in "US" else y)
     data.summary.left_out = dict.fromkeys(identifier_columns(X), "identifier")
     found = choose_groups(given["X"], y, groups)
     if found.subjects is not None:
@@ -257,6 +274,6 @@ def _observed(name: str, asked: str, data: Dataset, is_plain: bool) -> Source:
     return Observed(name, family, replace(data, y=y), asked != "auto", is_plain)
 
 
-def _as_dataset(X: Any, y: np.ndarray) -> Dataset:
+def as_dataset(X: Any, y: np.ndarray) -> Dataset:
     summary = Summary("", {}, len(y), {"target": "y"}, [], {}, {}, {}, [])
     return Dataset(X, y, None, None, None, None, [], summary, {})

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 import tomllib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from numbers import Integral
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -14,11 +15,13 @@ from jaxlasso.io import values
 from jaxlasso.io.options import ModelOptions
 from jaxlasso.io.recipe import Recipe
 from jaxlasso.sweeps.entries import check_distinct, keyed, listed, text, within
+from jaxlasso.sweeps.objects import Given
 from jaxlasso.sweeps.pieces import MAX_PIECES, check_size
 from jaxlasso.sweeps.sources import Source, read_sources
 
 T = TypeVar("T")
-_NAME_IT = " Give each a name of its own."
+SpecLike = str | os.PathLike[str] | Mapping[str, Any]
+NAME_IT = " Give each a name of its own."
 
 
 class Method(NamedTuple):
@@ -28,10 +31,17 @@ class Method(NamedTuple):
     grid: int
     recipe: Recipe
 
+    @property
+    def title(self) -> str:
+        return f"{self.name}, grid {self.grid}" if self.grid > 1 else self.name
+
     def describe(self) -> dict[str, Any]:
+        if isinstance(self.recipe, Given):
+            return self.recipe.describe()
         options = self.recipe.options
         settings = {"model": self.recipe.name, "set": sorted(options.fixed), "rule": options.rule}
-        return settings | {"scoring": options.scoring, "grid": list(options.grid)}
+        draws = {} if options.draws is None else {"draws": options.draws}
+        return settings | {"scoring": options.scoring, "grid": list(options.grid)} | draws
 
 
 class Scheme(NamedTuple):
@@ -49,12 +59,19 @@ class Spec(NamedTuple):
     only_opens: bool = False  # it was read to find another version's results, and need not be able to run
 
 
-def read_spec(spec: str | os.PathLike[str] | Mapping[str, Any] | Spec, only_opens: bool = False) -> Spec:
-    """Paths in a file are relative to its folder, and those in a dict to the working folder."""
+def read_spec(spec: SpecLike | Spec, only_opens: bool = False) -> Spec:
     if isinstance(spec, Spec):
         return spec
+    with opened(spec) as (content, base):
+        return _parse(content, base, only_opens)
+
+
+@contextmanager
+def opened(spec: SpecLike) -> Iterator[tuple[Mapping[str, Any], Path]]:
+    """Its keys, and the folder that its paths are relative to. A mistake found meanwhile names the file."""
     if isinstance(spec, Mapping):
-        return _parse(spec, Path(), only_opens)
+        yield spec, Path()
+        return
     if not isinstance(spec, str | os.PathLike):
         raise InputError(f"The spec must be the path of a TOML file or a dict, not {type(spec).__name__}.")
     path = Path(spec).expanduser()
@@ -65,7 +82,7 @@ def read_spec(spec: str | os.PathLike[str] | Mapping[str, Any] | Spec, only_open
     except ValueError as error:
         raise InputError(f"{path} is not a TOML file in UTF-8: {error}.") from None
     with within(path.name):
-        return _parse(content, path.parent, only_opens)
+        yield content, path.parent
 
 
 def _parse(content: Mapping[str, Any], base: Path, only_opens: bool) -> Spec:
@@ -73,22 +90,24 @@ def _parse(content: Mapping[str, Any], base: Path, only_opens: bool) -> Spec:
     if (detail := top.get("detail", "folds")) not in ("folds", "points"):
         raise InputError(f"detail must be folds or points, not {detail!r}.")
     seeds = _seeds(top.get("seeds", 1))
-    methods = _each(top["models"], "models", _methods)
-    check_distinct((method.name for method in methods if method.grid < 2), "the model", _NAME_IT)
-    schemes = _each(top.get("splits", {}), "splits", _schemes)
+    methods = each_entry(top["models"], "models", read_methods)
+    check_distinct((method.name for method in methods if method.grid < 2), "the model", NAME_IT)
+    schemes = each_entry(top.get("splits", {}), "splits", _schemes)
     check_distinct(schemes, "the split scheme")
     check_size(len(methods) * len(schemes) * len(seeds))
-    sources = _each(top["data"], "data", lambda entry: read_sources(entry, base, only_opens))
-    check_distinct((source.name for source in sources), "the data", _NAME_IT)
+    sources = each_entry(top["data"], "data", lambda entry: read_sources(entry, base, only_opens))
+    check_distinct((source.name for source in sources), "the data", NAME_IT)
     check_size(len(sources) * len(methods) * len(schemes) * len(seeds))
     return Spec(sources, methods, schemes, seeds, detail, only_opens)
 
 
-def _each(entries: Any, key: str, parse: Callable[[Any], list[T]]) -> list[T]:
+def each_entry(entries: Any, key: str, parse: Callable[[Any], list[T]]) -> list[T]:
     found = []
     for number, entry in enumerate(listed(entries), 1):
         with within(f"entry {number} of {key}"):
-            if isinstance(entry, Mapping) and (misplaced := entry.keys() & {"seeds", "splits", "detail"}):
+            if isinstance(entry, Mapping) and (
+                misplaced := entry.keys() & {"seeds", "splits", "detail", "replicates", "measures"}
+            ):
                 raise InputError(f"{min(misplaced)} belongs at the top of the spec, above the first [[...]].")
             found += parse(entry)
     if not found:
@@ -107,17 +126,32 @@ def _seeds(given: Any) -> Sequence[int]:
     return seeds
 
 
-def _methods(entry: Any) -> list[Method]:
-    known = ("model", "name", "grid", "set", "screen", "rule", "scoring")
-    given = keyed({"model": entry} if isinstance(entry, str) else entry, known, needs=["model"])
+def read_methods(entry: Any) -> list[Method]:
+    known = ("model", "name", "grid", "draws", "set", "screen", "rule", "scoring")
+    given = keyed(
+        {"model": entry} if isinstance(entry, str) or hasattr(entry, "fit") else entry, known, needs=["model"]
+    )
+    if hasattr(given["model"], "fit"):
+        return _objects(given)
     options = {key: text(given[key], key).strip().lower() for key in ("model", "rule", "scoring") if key in given}
     fixed = _assignments(given.get("set", {}), "set")
     fixed += _assignments({"screen": given["screen"]}, "screen") if "screen" in given else []
     grids = [_assignments(grid, "grid") for grid in listed(given.get("grid", {}))] or [[]]
-    recipes = [Recipe(ModelOptions(**options, fixed=fixed, grid=grid, draws=None)) for grid in grids]
+    draws = check_integer(given["draws"], "draws", 1) if "draws" in given else None
+    recipes = [Recipe(ModelOptions(**options, fixed=fixed, grid=grid, draws=draws)) for grid in grids]
     choices = [f"{key}={options[key]}" for key in ("rule", "scoring") if key in options]
     name = text(given.get("name", " ".join([recipes[0].name, *sorted(fixed), *choices])), "name")
     return [Method(name, number, recipe) for number, recipe in enumerate(recipes, int(grids != [[]]))]
+
+
+def _objects(given: Mapping[str, Any]) -> list[Method]:
+    if unused := given.keys() & {"set", "screen", "draws"}:
+        raise InputError(f"{min(unused)} does not apply to an estimator object. Give it parameters, and a grid.")
+    grids = given["grid"] if type(given.get("grid")) is list and given["grid"] else [given.get("grid") or None]
+    recipes = [Given(given["model"], grid, given.get("rule", "min"), given.get("scoring")) for grid in grids]
+    choices = [f"{key}={given[key]}" for key in ("rule", "scoring") if key in given]
+    name = text(given.get("name", " ".join([recipes[0].name, *choices])), "name")
+    return [Method(name, number, recipe) for number, recipe in enumerate(recipes, int(grids[0] is not None))]
 
 
 def _assignments(table: Any, key: str) -> list[str]:

@@ -8,21 +8,24 @@ such a spec: an unfinished folder stops the sweep, and the options that go on fr
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import cast
 
 from jaxlasso.sweeps.folder import Folder
 from jaxlasso.sweeps.resuming import OtherVersion
+from jaxlasso.sweeps.simulation_spec import SimulationSpec, is_simulation, read_simulation
 from jaxlasso.sweeps.sources import Observed, Source, Unchecked
-from jaxlasso.sweeps.spec import Spec, read_spec
+from jaxlasso.sweeps.spec import Spec, SpecLike, opened, read_spec
 
 
 def read_spec_for(
-    spec: str | os.PathLike[str] | Mapping[str, object] | Spec, out: str | os.PathLike[str], other_version: OtherVersion
-) -> Spec:
-    if isinstance(spec, Spec):
+    spec: SpecLike | Spec | SimulationSpec, out: str | os.PathLike[str], other_version: OtherVersion
+) -> Spec | SimulationSpec:
+    if isinstance(spec, Spec | SimulationSpec):
         return spec
+    with opened(spec) as (content, _):
+        if is_simulation(content):
+            return read_simulation(content)
     folder = Folder(out)
     found = folder.manifest()
     if found is None or found.is_ours_to_resume or other_version != "stop" or not folder.has_results():

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
+from sklearn.linear_model import Ridge
 
 import jaxlasso as jl
 from jaxlasso.studies import laxgb, tuning
@@ -37,3 +38,25 @@ def test_the_laxgb_study(tmp_path):
     table = pd.read_csv(tmp_path / "curves.csv")
     assert list(table.query("parameter == 'reg_lambda'")["value"]) == laxgb.CURVES["reg_lambda"]
     assert_allclose(jl.plot(study, "methods", figure=Figure()).axes[0].lines[-1].get_xdata(), [1.5, 3])
+
+
+def test_a_simulations_plots_show_its_summary_and_its_names_stay_text(tmp_path):
+    methods = {"=$a_$<b>": Ridge(1), "other": Ridge(30)}
+    factors = {"p": 8, "pattern": ["ar", "equal"], "snr": [4, 1, 2]}
+    study = jl.simulate(jl.Design(n=30), methods, 3, factors=factors, measures={"emse": "emse", "$x_$": "f1"})
+    for kind, summary in (("emse", study.summary()), ("emse_difference", study.summary("=$a_$<b>"))):
+        ax = jl.plot(study, kind, figure=Figure()).axes[1]
+        own = summary.query("pattern == 'equal' and method == 'other'").sort_values("snr")
+        line, _, (bars,) = ax.containers[-1]
+        assert ax.get_title() == "pattern = equal"
+        assert_allclose(line.get_xydata().astype(float), own[["snr", "emse"]])
+        assert_allclose([np.ptp(bar[:, 1]) / 2 for bar in bars.get_segments()], own["emse_se"])
+    jl.plot(study, "$x_$", figure=Figure()).savefig(tmp_path / "plot.png")
+    assert "<b>" not in jl.write_folder(tmp_path, study).read_text("utf-8")
+    assert pd.read_csv(tmp_path / "summary.csv")["method"][0] == "'=$a_$<b>"
+
+
+def test_with_no_numeric_factor_each_method_is_a_dot():
+    study = jl.simulate(jl.Design(n=30), {"a": Ridge(1), "b": Ridge(30)}, 3, factors={"p": 8})
+    (ax,) = jl.plot(study, figure=Figure()).axes
+    assert_allclose([own[0].get_xdata()[0] for own in ax.containers], study.summary()["emse"])

@@ -9,8 +9,6 @@ from sklearn.model_selection import KFold
 
 import jaxlasso as jl
 from bench import tuning_loop as loop
-from jaxlasso.studies.groups import Draws
-from jaxlasso.studies.tuning import TuningStudy, tuning_rows
 
 pytestmark = pytest.mark.filterwarnings("error::jaxlasso.JaxlassoWarning", "error::RuntimeWarning")
 # Mean and sd at p = 1000 over 200 replicates of an independent scikit-learn loop, on other random numbers.
@@ -29,21 +27,22 @@ REFERENCE = {
 }
 
 
+def stream(seed, p, replicate):
+    return np.random.Generator(np.random.SFC64([seed, p, replicate]))
+
+
 def autoregressive(p, rho=0.5):
     return rho ** np.abs(np.subtract.outer(np.arange(p), np.arange(p)))
 
 
 @pytest.mark.parametrize(("name", "shift"), [("ISIS", 0), ("SIS", 0), ("SIS", 1e6)])
 def test_every_selector_chooses_as_the_loop_does(name, shift):
-    drawn = []
-
     def design(rng, p):
         X, y, coef, _ = jl.Design()(rng, p)
-        drawn.append((X, y, coef))
         return X + shift, y, coef, autoregressive(p)
 
-    (row,) = tuning_rows(300, [7], seed=5, design=design, screen=getattr(jl, name)())
-    X, y, truth = drawn[0]
+    row = jl.tuning_study(300, 8, seed=5, design=design, screen=getattr(jl, name)()).rows[7]
+    X, y, truth, _ = jl.Design()(stream(5, 300, 7), 300)
     schemes = {"CV5": KFold(5, shuffle=True, random_state=5), "CV3x2": jl.Blocked3x2(5)}
     splits = {scheme: list(cv.split(X)) for scheme, cv in schemes.items()}
     kept, coef, chosen = loop.selectors(X, y, splits, getattr(loop, name.lower()))
@@ -63,11 +62,10 @@ def test_the_study_agrees_with_the_reference_within_sampling_error():
         assert abs(entry["emse"] - mean) < 3.5 * sd * np.sqrt(1 / 100 + 1 / 200), entry
 
 
-def test_pieces_in_any_order_make_the_whole_study():
+def test_the_grouping_changes_no_digit():
     whole = jl.tuning_study([300, 200], 5, seed=1)
     with jl.settings(threads=1, memory=2**23):
-        rows = [row for p in (300, 200) for own in ([4, 1], [0, 2, 3]) for row in tuning_rows(p, own, 1)]
-    assert TuningStudy(json.loads(json.dumps(rows)), 1).to_dict() == whole.to_dict()
+        assert json.loads(json.dumps(jl.tuning_study([200, 300], 5, seed=1).to_dict())) == whole.to_dict()
     assert whole.to_dict()["emse"]["200"]["CV5"] == whole.emse[200]["CV5"].tolist()
     assert len(set(whole.emse[200]["CV5"]) | set(jl.tuning_study(200, 5, seed=2).emse[200]["CV5"])) == 10
     assert whole.to_frame().shape == (22, 8) and "p = 300" in str(whole)
@@ -82,9 +80,9 @@ def test_the_autoregressive_design_is_the_plain_recursion(p, rho):
     assert_allclose(X.T, expected, atol=1e-12)
 
 
-@pytest.mark.parametrize("pattern", ["ar", "equal", "independent"])
+@pytest.mark.parametrize("pattern", ["ar", "equal", "block", "independent"])
 def test_the_emse_is_the_excess_error_on_new_rows(pattern):
-    design = jl.Design(50_000, pattern, 0.6, lambda rng: rng.uniform(1, 2, 3), noise=2)
+    design = jl.Design(50_000, pattern, 0.6, lambda rng: rng.uniform(1, 2, 3), noise=2, block=4)
     sample, slopes = design(np.random.default_rng(0), 10), np.linspace(-1, 1, 10)
     assert_allclose(np.cov(sample.X.T), sample.covariance_of(np.arange(10)), atol=0.03)
     assert np.mean((sample.y - sample.X @ slopes) ** 2) == pytest.approx(4 + sample.emse(slopes), rel=0.03)
@@ -115,7 +113,6 @@ def test_bad_input_is_named(call, message):
 
 def test_folds_of_unequal_size_count_as_they_do_in_tune():
     design, model = jl.Design(n=22, coef=[3, 3], noise=4), jl.AdaptiveElasticNet(screen=jl.SIS())
-    replicates = Draws(design, 60, 0, range(20))
-    for row in tuning_rows(60, range(20), design=design, screen=jl.SIS()):
-        X, y, *_ = replicates.sample(row["replicate"])
+    for row in jl.tuning_study(60, 20, design=design, screen=jl.SIS()).rows:
+        X, y, *_ = design(stream(0, 60, row["replicate"]), 60)
         assert row["best_index"]["CV5"] == jl.tune(model, X, y).best_index

@@ -88,13 +88,13 @@ def test_a_folder_that_is_not_ours_is_left_alone(tmp_path, out):
     out.mkdir()
     (out / "table.parquet").write_text("mine")
     with pytest.raises(jl.InputError, match="holds other files"):
-        run_plan(Toy(tmp_path), out, overwrite=True)
+        run_plan(Toy(tmp_path), out)
     with pytest.raises(jl.InputError, match="is a file"):
         run_plan(Toy(tmp_path), out / "table.parquet")
     assert contents(out) == {out / "table.parquet": b"mine"}
 
 
-@pytest.mark.parametrize(("text", "message"), [('{"format": 2}', "has format 2"), ("[", "is damaged")])
+@pytest.mark.parametrize(("text", "message"), [('{"format": 3}', "has format 3"), ("[", "is damaged")])
 def test_an_unknown_format_is_refused(tmp_path, out, text, message):
     run_plan(Toy(tmp_path), out)
     (out / "sweep.json").write_text(text)
@@ -105,10 +105,9 @@ def test_an_unknown_format_is_refused(tmp_path, out, text, message):
 @pytest.mark.parametrize(
     ("file", "old", "new", "message"),
     [
-        ("spec.toml", "seeds = 2", "seeds = 3", "seeds was 2 and is now 3"),
+        ("spec.toml", "seeds = 2", 'seeds = 2\ndetail = "points"', 'detail was "folds" and is now "points"'),
         ("spec.toml", "0.01", "0.02", "models > ridge > grid was"),
         ("spec.toml", '"ridge"', '"ridge", name = "ridge", rule = "1se"', 'rule was "min" and is now "1se"'),
-        ("spec.toml", "inner = 2", "inner = 3", "splits was"),
         ("spec.toml", 'target = "y"', 'target = "y", drop = "g"', "values in the data 'table' have changed"),
         ("table.csv", "1.1875,", "1.1876,", "values in the data 'table' have changed"),
     ],

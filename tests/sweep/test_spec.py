@@ -7,7 +7,6 @@ import pytest
 import jaxlasso as jl
 from jaxlasso.engine import devices
 from jaxlasso.io.recipe import MODELS
-from jaxlasso.sweeps import tuning
 from jaxlasso.sweeps.nested import NestedPlan
 from jaxlasso.sweeps.spec import read_spec
 
@@ -141,10 +140,10 @@ def test_a_missing_gpu_stops_the_sweep_instead_of_failing_every_piece(tmp_path, 
     assert not (tmp_path / "out" / "pieces").exists()
 
 
-def test_the_tuning_study_in_pieces_is_the_study_in_one(tmp_path, monkeypatch):
-    monkeypatch.setattr(tuning, "_BLOCK", 2)
+def test_the_tuning_study_in_pieces_is_the_study_in_one(tmp_path):
     whole = jl.tuning_study([60, 50], 3, seed=1)
-    jl.tuning_sweep(tmp_path, [60, 50], 3, seed=1)
+    with jl.settings(threads=2):
+        jl.tuning_sweep(tmp_path, [60, 50], 3, seed=1)
     kept, lost = (tmp_path / "pieces" / "0" / f"{number}.parquet" for number in (0, 3))
     lost.unlink()
     written = kept.stat().st_ino
@@ -156,4 +155,4 @@ def test_the_tuning_study_in_pieces_is_the_study_in_one(tmp_path, monkeypatch):
         jl.tuning_sweep(tmp_path, [50, 60], 3)
     afresh = jl.tuning_sweep(tmp_path, 50, 1, overwrite=True)
     pd.testing.assert_frame_equal(afresh.to_frame(), jl.tuning_study(50, 1).to_frame(), rtol=1e-6)
-    assert not lost.exists()
+    assert len(list(lost.parent.iterdir())) == 1

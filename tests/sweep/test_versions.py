@@ -1,9 +1,11 @@
-"""Folders that other versions wrote. `format-1` is 0.1.0's and holds one of two pieces; `finished-0.2.0` is whole.
+"""Folders that other versions wrote. `format-1` is 0.1.0's and holds one of two pieces. `finished-0.2.0` is whole,
+as is `tuning-study-0.2.0`, of `tuning_sweep(out, [20, 30], 52, seed=1)`.
 
 Never write those again: if one no longer opens, the format has changed and needs a new version.
 """
 
 import json
+import os
 import shutil
 from pathlib import Path
 
@@ -11,7 +13,6 @@ import pandas as pd
 import pytest
 
 import jaxlasso as jl
-from jaxlasso.sweeps import tuning
 from jaxlasso.sweeps.run import run_plan
 from tests.cli.conftest import run  # noqa: F401 (a fixture)
 from tests.sweep.toy import Toy
@@ -70,7 +71,7 @@ def test_a_lost_table_is_gathered_from_the_old_pieces(finished):
     ("file", "old", "new", "message"),
     [
         ("plain.csv", "0.13,", "0.14,", "values in the data 'plain' have changed"),
-        ("spec.toml", "inner = 2", "inner = 3", "splits was"),
+        ("spec.toml", "inner = 2", "inner = 3", "holds 0 of 3 pieces"),
         ("spec.toml", '"codes.csv", ', "", "data names was"),
         ("spec.toml", "target =", "tagret =", "unknown key 'tagret'"),
     ],
@@ -141,18 +142,64 @@ def test_a_later_versions_folder_stops_too_and_one_with_no_pieces_is_taken_over(
         run_plan(Toy(tmp_path), out)
     (out / "table.parquet").unlink()
     assert run_plan(Toy(tmp_path), out).versions == [jl.__version__]
-    # An earlier version finds this key in no plan of its own, and so adds no pieces.
-    assert json.loads((out / "sweep.json").read_text())["plan"]["version"] == jl.__version__
 
 
-def test_the_tuning_study_stops_and_goes_on_in_the_same_way(tmp_path, monkeypatch, run):  # noqa: F811
-    monkeypatch.setattr(tuning, "_BLOCK", 1)
-    with monkeypatch.context() as earlier:
-        earlier.setattr(jl, "__version__", "0.2.0")
-        jl.tuning_sweep(tmp_path / "out" / "sweep", 50, 2)
-    (tmp_path / "out" / "sweep" / "pieces" / "0" / "1.parquet").unlink()
-    line = "study tuning --p 50 --replicates 2 --out out"
-    assert "--other-version mix" in run(line).err
-    assert run(f"{line} --other-version mix").status == 0
-    versions = pd.read_parquet(tmp_path / "out" / "sweep" / "table.parquet").groupby("replicate")["version"].first()
-    assert versions.tolist() == ["0.2.0", jl.__version__]
+def test_a_format_1_folder_migrates_as_it_grows_and_no_piece_is_touched(spec_file, unfinished, tmp_path):
+    piece = unfinished / "pieces" / "0" / "0.parquet"
+    before, spec = (piece.read_bytes(), piece.stat().st_ino), spec_file(seeds=3)
+    edit(spec, "models = [", 'models = [{model = "ridge", name = "first", grid = {alpha = 5}}, ')
+    grown = jl.sweep(spec, unfinished, other_version="mix")
+    assert grown.computed == 5 and (piece.read_bytes(), piece.stat().st_ino) == before
+    assert json.loads((unfinished / "sweep.json").read_text())["format"] == 2
+    table, fresh = grown.to_frame(), jl.sweep(spec, tmp_path / "fresh").to_frame()
+    assert table.query("version == '0.1.0'")[["model", "seed"]].to_numpy().tolist() == [["ridge", 0]] * 3
+    pd.testing.assert_frame_equal(table[["model", "seed", "mse"]], fresh[["model", "seed", "mse"]])
+    assert grown.summary()["train_rows"].tolist() == [32, 32]
+
+
+@pytest.mark.filterwarnings("ignore:.*also holds results")
+@pytest.mark.parametrize("fails_at", range(6))
+def test_a_migration_that_is_cut_short_at_any_write_loses_nothing(finished, monkeypatch, fails_at):
+    """It writes the manifest, four pieces and the table."""
+    expected, written = pd.read_parquet(finished / "out" / "table.parquet").query("data == 'plain'"), iter(range(99))
+    pieces, spec = files(finished / "out" / "pieces"), finished / "spec.toml"
+    edit(spec, ', "codes.csv", "patients.csv"', "")
+    spec.write_text("seeds = 5\n" + spec.read_text())
+
+    def fsync(descriptor):
+        if next(written) == fails_at:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(os, "fsync", fsync)
+    with pytest.raises(KeyboardInterrupt):
+        jl.sweep(spec, finished / "out", other_version="mix")
+    resumed = jl.sweep(spec, finished / "out", other_version="mix")
+    assert resumed.computed == 4 - max(fails_at - 1, 0) and pieces.items() < files(finished / "out" / "pieces").items()
+    table = resumed.to_frame()
+    pd.testing.assert_frame_equal(table[:3][list(expected)], expected)
+    assert table["version"].tolist() == ["0.2.0"] * 3 + [jl.__version__] * 12
+
+
+@pytest.fixture
+def old_study(tmp_path):
+    return shutil.copytree(Path(__file__).with_name("tuning-study-0.2.0"), tmp_path / "out" / "sweep")
+
+
+def test_an_old_tuning_study_opens_whole_and_unchanged(old_study):
+    before, table = files(old_study), pd.read_parquet(old_study / "table.parquet")
+    study = jl.tuning_sweep(old_study, [20, 30], 52, seed=1)
+    assert files(old_study) == before and study.device == "cpu"
+    for (p, selector), own in table.groupby(["p", "selector"]):
+        for name in ("emse", "true_selections", "false_selections"):
+            assert getattr(study, name)[p][selector].tolist() == own[name].tolist()
+
+
+def test_an_old_tuning_study_stops_resumes_and_grows(old_study, run):  # noqa: F811
+    (old_study / "pieces" / "0" / "1.parquet").unlink()  # the last two replicates at p = 20
+    pieces, line = files(old_study / "pieces"), "study tuning --p 20,30 --seed 1 --out out --replicates"
+    assert "--other-version mix" in run(f"{line} 52").err
+    found = run(f"{line} 53 --other-version mix --json").json
+    assert pieces.items() < files(old_study / "pieces").items()
+    versions = pd.read_parquet(old_study / "table.parquet").groupby(["p", "replicate"])["version"].first()
+    assert list(versions[versions != "0.2.0"].index) == [(20, 50), (20, 51), (20, 52), (30, 52)]
+    assert found["emse"]["20"]["BIC"] == pytest.approx(jl.tuning_study(20, 53, seed=1).emse[20]["BIC"])

@@ -14,8 +14,8 @@ from jaxlasso.models.adaptive import AdaptiveElasticNet
 from jaxlasso.models.penalised import Screen
 from jaxlasso.models.screens import ISIS, SIS
 from jaxlasso.selection.inputs import check_data
-from jaxlasso.studies.groups import Group
-from jaxlasso.studies.rankers import OnDevice, OnHost
+from jaxlasso.simulations.screened.group import Group
+from jaxlasso.simulations.screened.rankers import OnDevice, OnHost
 
 
 def screened(screen: Screen, group: Group, train: np.ndarray) -> tuple[np.ndarray, AnyArray]:
@@ -28,7 +28,7 @@ def screened(screen: Screen, group: Group, train: np.ndarray) -> tuple[np.ndarra
     together = {}
     if _has_fast_forms(screen, train, group.p):
         together = {at: own for at, own in enumerate(ranker.screen(screen)) if ranker.is_trusted[at]}
-    sets = [together[at] if at in together else _alone(screen, group, at, train) for at in range(len(group.samples))]
+    sets = [together[at] if at in together else _alone(screen, group, at, train) for at in range(len(group.truths))]
     kept = np.full((group.capacity, len(train), max(own.shape[1] for own in sets)), -1, np.int32)
     for table, own in enumerate(sets):
         kept[table, :, : own.shape[1]] = own
@@ -43,6 +43,6 @@ def _has_fast_forms(screen: Screen, train: np.ndarray, p: int) -> TypeGuard[SIS]
 
 def _alone(screen: Screen, group: Group, place: int, train: np.ndarray) -> np.ndarray:
     model = AdaptiveElasticNet()
-    data = check_data(model, group.table(place), group.samples[place].y, device="cpu")
+    data = check_data(model, group.table(place), group.truths[place].y, device="cpu")
     marked = screen.select(model, data, Lanes(train, np.zeros(len(train), int)), np.ones(group.p))
     return positions_of(marked, marked.sum(axis=1).max())

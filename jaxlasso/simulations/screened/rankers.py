@@ -19,7 +19,7 @@ from jaxlasso.linear.batched import pick
 from jaxlasso.linear.coarse_screening import Parts
 from jaxlasso.models.adaptive import AdaptiveElasticNet
 from jaxlasso.models.screens import SIS, Ranker
-from jaxlasso.studies.groups import Group
+from jaxlasso.simulations.screened.group import Group
 
 _MOST_STEPS = AdaptiveElasticNet().max_iter
 _LEAST_RANKED = 2048  # on a device, narrower tables share the program that ranks, which is slow to compile
@@ -97,7 +97,7 @@ class OnHost(_Tables):
 
     def __init__(self, group: Group, train: np.ndarray) -> None:
         super().__init__(group, train)
-        self._tables = [np.ascontiguousarray(sample.X.T) for sample in group.samples]
+        self._tables = [np.ascontiguousarray(truth.X.T) for truth in group.truths]
         self._gathered = np.zeros(0)
 
     def _correlate(self) -> None:

@@ -1,0 +1,111 @@
+"""One simulated table, with all that is known about it and further rows like its own."""
+
+from __future__ import annotations
+
+from functools import cached_property, lru_cache
+
+import numpy as np
+
+from jaxlasso.core.errors import InputError
+from jaxlasso.simulations.conditions import TEST, TRAINING, VALIDATION, Condition, Outline
+from jaxlasso.sweeps.designs import Design, Drawn, Sample
+
+TEST_ROWS = 1000  # at least; a mean squared error then has a standard error of about 4%
+Rows = tuple[np.ndarray, np.ndarray]
+
+
+class Truth:
+    """What a measure is given beside the fit. Methods share its arrays, so they are read-only.
+
+    X, y, shape: the training rows, and the shape of X.
+    coef, noise, family: as in the design's `Sample`.
+    factors, replicate: the levels of the factors, and the replicate's number.
+    validation, test: X and y of n fresh rows, and of at least 1,000 others. They are drawn when first read.
+    """
+
+    def __init__(self, condition: Condition, replicate: int, drawn: Drawn | None = None) -> None:
+        self._condition, self.replicate, self._drawn = condition, replicate, drawn
+        sample = self._draw(condition.source.generator(replicate, TRAINING))
+        self.X, self.y, self.coef = map(_read_only, sample[:3])
+        self.shape = sample.X.shape
+        self.noise, self.family, self.factors = sample.noise, sample.family, dict(condition.source.levels)
+        self._law, self._more = sample._replace(X=np.empty(0)), sample.more
+        self.covariance_of, self.emse, self.excess = self._law.covariance_of, self._law.emse, self._law.excess
+        self._checksum = _checksum_of_law(sample)
+        self.checksum = [*map(_checksum, (sample.X[0], sample.X[:, -1], sample.y)), *self._checksum]
+
+    @cached_property
+    def X(self) -> np.ndarray:
+        """Drawn again, once it has been released."""
+        return _read_only(self._draw(self._condition.source.generator(self.replicate, TRAINING)).X)
+
+    @cached_property
+    def validation(self) -> Rows:
+        return self._fresh(VALIDATION, 1)
+
+    @cached_property
+    def test(self) -> Rows:
+        return self._fresh(TEST, -(-TEST_ROWS // len(self.y)))
+
+    def release(self) -> None:
+        """Free the rows."""
+        for name in ("X", "validation", "test"):
+            vars(self).pop(name, None)
+
+    def _draw(self, rng: np.random.Generator) -> Sample:
+        sample, usual = self._condition.source.draw(rng, self._drawn), self._condition.outline
+        if (own := Outline.of(sample)).shape != usual.shape:
+            raise InputError(
+                f"X has the shape {own.shape} here, and {usual.shape} in other replicates. A design must give them all "
+                "the same number of rows and of columns."
+            )
+        if own != usual:
+            raise InputError("The design gives this replicate another family than the others, or no slopes or noise.")
+        return sample
+
+    def _fresh(self, stream: tuple[int, ...], draws: int) -> Rows:
+        rng = self._condition.source.generator(self.replicate, stream)
+        parts = [self._rows(rng) for _ in range(draws)]
+        X, y = parts[0] if draws == 1 else map(np.concatenate, zip(*parts, strict=True))
+        return _read_only(X), _read_only(y)
+
+    def _rows(self, rng: np.random.Generator) -> Rows:
+        """A function may have changed a `Sample` in place, so calling it again is safer than the sample's `more`."""
+        if not isinstance(self._condition.source.design, Design):
+            sample = self._draw(rng)
+            if _checksum_of_law(sample) == self._checksum:
+                return sample.X, sample.y
+        if self._more is None:
+            raise InputError(
+                "Fresh rows are needed, but the design draws another truth each time. Give its Sample `more`, "
+                "a function of a generator that returns X and y under the same truth."
+            )
+        X, y = self._more(rng)
+        return np.asarray(X, float), np.asarray(y)
+
+
+def _checksum_of_law(sample: Sample) -> list[float]:
+    if sample.coef is None:
+        return []
+    corner = sample.covariance_of(np.arange(min(sample.coef.shape[-1], 3)))
+    return [_checksum(sample.coef.ravel()), float(corner.sum())]
+
+
+def _checksum(values: np.ndarray) -> float:
+    """Unlike a hash, it can be compared between machines that round in other ways."""
+    numbers = values if values.dtype.kind in "biuf" else np.unique(values, return_inverse=True)[1]
+    with np.errstate(all="ignore"):
+        return float(numbers @ _waves(len(numbers)))
+
+
+@lru_cache(maxsize=32)
+def _waves(length: int) -> np.ndarray:
+    return np.cos(np.arange(length))
+
+
+def _read_only(values: np.ndarray) -> np.ndarray:
+    if values is None:  # as are the slopes of a design that has none
+        return values
+    view = values.view()
+    view.flags.writeable = False
+    return view
