@@ -19,7 +19,8 @@ from jaxlasso.core.losses.base import Loss
 from jaxlasso.linear.certificate import certify
 from jaxlasso.linear.indexing import row, with_row
 from jaxlasso.linear.likelihood import Likelihood
-from jaxlasso.linear.quadratic import Limits, Path, Quadratic, Solved, Terms
+from jaxlasso.linear.penalties.relaxed import Relaxed
+from jaxlasso.linear.quadratic import GramForm, Limits, Path, Quadratic, Solved, Terms
 from jaxlasso.linear.solvers import active_set, coordinate, dual_newton, homotopy, newton, splitting
 
 SOLVERS: dict[str, Callable[..., Solved]] = {
@@ -68,6 +69,21 @@ def solve_stretch(shared: tuple[()], task: Task, *, solver: str, slots: int, los
     solved = solve(terms, path, limits, start) if start.ndim == 1 else _each_alone(solve, terms, path, limits, start)
     diverged = jnp.zeros(len(path.l1), bool) if solved.diverged is None else solved.diverged
     return Outcome(solved.coef, solved.steps, solved.reached, diverged, *judge(terms, path, solved.coef))
+
+
+def solve_relaxed(shared: tuple[()], task: Task, *, slots: int) -> tuple[Outcome, Outcome]:
+    """The lasso by the homotopy, and least squares on each of its supports, which that finds on its way."""
+    problem, terms, path, limits, start = task
+    assert isinstance(problem, GramForm)
+    solved, free = homotopy.with_line_ends(problem, terms, path, limits.max_iter, start if slots else None)
+    as_a_lane = jax.tree.map(lambda leaf: leaf[None], (solved.coef, terms, path, terms.l1_factor))
+    free_terms, free_path = jax.tree.map(lambda leaf: leaf[0], Relaxed((1.0,)).pose(*as_a_lane))
+
+    def certified(coef: Array, terms: Terms, path: Path) -> Outcome:
+        gap, misfit, _ = certify(problem, terms, path, coef)
+        return Outcome(coef, solved.steps, solved.reached, jnp.zeros(len(path.l1), bool), gap, misfit)
+
+    return certified(solved.coef, terms, path), certified(free, free_terms, free_path)
 
 
 def _each_alone(solve: Callable[..., Solved], terms: Terms, path: Path, limits: Limits, start: Array) -> Solved:

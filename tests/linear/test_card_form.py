@@ -26,6 +26,7 @@ CASES = {  # the model, its table, and a solver that it must use
     "tall lasso": (jl.Lasso(), (1200, 128), "homotopy"),
     "elastic net": (jl.ElasticNet(), (60, 30), "splitting"),
     "relaxed, with gaps and bounds": (jl.Lasso(missing="mean", lower=0, relax=0.5), WIDE, "active_set"),
+    "relaxed": (jl.Lasso(relax=0.5), WIDE, "homotopy"),
     "reweighted": (jl.MCP(), WIDE, "active_set"),
     "nearly ridge": (jl.ElasticNet(l1_ratio=0.01), WIDE, "dual_newton"),
     "coordinate descent": (jl.Lasso(solver="cd"), (60, 8), "cd"),
@@ -80,7 +81,7 @@ def tune_all(file):
     found, solvers = {}, set()
 
     def in_lockstep(kernel, static, *fields):
-        solvers.add(dict(static)["solver"])
+        solvers.add(dict(static).get("solver", "homotopy"))
         return Program(kernel, static, *fields)._replace(lockstep=True)
 
     launch.Program, steps.is_compiled, steps._LANE_COUNTS = in_lockstep, lambda platform: True, (4,)

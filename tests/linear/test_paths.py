@@ -7,7 +7,7 @@ import scipy.sparse
 from numpy.testing import assert_allclose
 
 import jaxlasso as jl
-from jaxlasso.engine.paths import driver
+from jaxlasso.engine.paths import driver, fitting
 from tests.linear.reference import duality_gap, simulate, standardise, violation
 
 pytestmark = pytest.mark.filterwarnings("error::jaxlasso.JaxlassoWarning")
@@ -124,6 +124,27 @@ def test_relax_blends_with_least_squares_on_the_support(shape):
         expected[support] = np.linalg.lstsq((X - X.mean(axis=0))[:, support], y - y.mean())[0]
         assert_allclose(relaxed, expected, atol=1e-8)
         assert_allclose(blend, 0.75 * lasso + 0.25 * expected, atol=1e-8)
+
+
+def test_the_homotopy_gives_the_relaxed_fits_and_any_that_fail_their_certificate_are_solved_again(monkeypatch):
+    X, y = simulate(*SMALL_WIDE)
+    solvers, launch = set(), fitting._launch
+
+    def fits(spoils_a_lane):
+        def noted(job, attempt, solver, task):
+            solvers.add(solver)
+            first, *relaxed = launch(job, attempt, solver, task)
+            off = spoils_a_lane * (np.arange(len(first.gap)) == 0)[:, None]
+            return [first, *(own._replace(coef=own.coef + off[:, None], gap=own.gap + off) for own in relaxed)]
+
+        monkeypatch.setattr(fitting, "_launch", noted)
+        return jl.fit_grid(jl.Lasso(relax=1), X, y, {"alpha": np.geomspace(1, 0.1, 20)}, 1 - np.eye(len(y))[:2])
+
+    direct = fits(False)
+    assert solvers == {"homotopy"} and direct.converged.all()
+    mended = fits(True)
+    assert solvers == {"homotopy", "active_set"} and mended.converged.all()
+    assert_allclose(mended.coef, direct.coef, atol=1e-8)
 
 
 def test_alpha_zero_is_least_squares():

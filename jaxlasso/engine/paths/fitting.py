@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 import numpy as np
 
+from jaxlasso.core.arrays import AnyArray
 from jaxlasso.engine import launch
 from jaxlasso.engine.paths.job import Job
 from jaxlasso.engine.paths.plan import Attempt
 from jaxlasso.engine.paths.route import before_first
 from jaxlasso.linear.likelihood import Likelihood
-from jaxlasso.linear.program import Outcome, Task, solve_stretch
+from jaxlasso.linear.penalties.relaxed import Relaxed
+from jaxlasso.linear.program import Outcome, Task, solve_relaxed, solve_stretch
 from jaxlasso.linear.quadratic import DataForm, GramForm, Limits, Path, Quadratic, Terms
 from jaxlasso.linear.rounds.working_set import Seats, next_task
 
@@ -21,18 +25,34 @@ _LAUNCH_BYTES = 2**22  # lanes are launched together up to this size; past it th
 
 def fit(job: Job, attempt: Attempt, seats: Seats, task: Task, is_exact: np.ndarray) -> list[Outcome]:
     """Each fit goes only as far as the one before. Its coefficients stay where the steps run."""
-    first, refit = _launch(job, attempt, attempt.solver, task), job.penalty.refit
+    (first, *relaxed), refit = _launch(job, attempt, attempt.solver, task), job.penalty.refit
+    most = job.tol * np.where(is_exact, _EXACT_SHARE, 1)
     if attempt.may_give_up:
-        is_short = ~(first.gap <= job.tol * np.where(is_exact, _EXACT_SHARE, 1))
-        first = first._replace(reached=np.minimum(first.reached, before_first(is_short)))
+        first = first._replace(reached=np.minimum(first.reached, before_first(~(first.gap <= most))))
+
+    def refitted(last: Outcome) -> Outcome:
+        terms, path, start = job.steps(next_task)(seats, task.terms, task.path, last.coef, refit=refit, loss=job.loss)
+        own = task._replace(terms=terms, path=path._replace(count=last.reached), start=start)
+        return _launch(job, attempt, attempt.refit_solver, own)[0]
+
+    if relaxed:
+        free = relaxed[0]._replace(reached=first.reached)
+        if (is_short := before_first(~(free.gap <= most)) < first.reached).any():  # only those lanes are solved again
+            again = refitted(first._replace(reached=first.reached * is_short))
+            free = Outcome(
+                job.steps(_either)(is_short, again.coef, free.coef),
+                *map(partial(_either, is_short), again[1:], free[1:]),
+            )
+        return [first, free]
     fits = [first]
     for _ in range(refit.count):
-        terms, path, start = job.steps(next_task)(
-            seats, task.terms, task.path, fits[-1].coef, refit=refit, loss=job.loss
-        )
-        own = task._replace(terms=terms, path=path._replace(count=fits[-1].reached), start=start)
-        fits.append(_launch(job, attempt, attempt.refit_solver, own))
+        fits.append(refitted(fits[-1]))
     return fits
+
+
+def _either(takes_first: np.ndarray, first: AnyArray, second: AnyArray) -> AnyArray:
+    """Lane by lane."""
+    return first.__array_namespace__().where(takes_first.reshape(-1, *[1] * (first.ndim - 1)), first, second)
 
 
 def prepare(job: Job, attempt: Attempt) -> None:
@@ -56,10 +76,11 @@ def prepare(job: Job, attempt: Attempt) -> None:
     _launcher(job, attempt, attempt.solver).prepare((), task)
 
 
-def _launch(job: Job, attempt: Attempt, solver: str, task: Task) -> Outcome:
+def _launch(job: Job, attempt: Attempt, solver: str, task: Task) -> list[Outcome]:
+    """The fit, and the relaxed one too where that comes with it."""
     launcher = _launcher(job, attempt, solver)
-    found: Outcome = launcher.run_in_place((), task) if job.steps.are_compiled else launcher.run((), task)
-    return Outcome(found.coef, *job.steps.fetch(found[1:]))
+    found = launcher.run_in_place((), task) if job.steps.are_compiled else launcher.run((), task)
+    return [Outcome(own.coef, *job.steps.fetch(own[1:])) for own in ([found] if isinstance(found, Outcome) else found)]
 
 
 def _launcher(job: Job, attempt: Attempt, solver: str) -> launch.Launcher:
@@ -67,9 +88,10 @@ def _launcher(job: Job, attempt: Attempt, solver: str) -> launch.Launcher:
     if solver == "homotopy":  # it holds no inverse, and on all columns it seldom has a second round to start
         slots = int(not attempt.is_whole)
     held = attempt.seats * ((attempt.rows or attempt.seats) + 2 * attempt.points)
+    relaxes = solver == "homotopy" and isinstance(job.penalty.refit, Relaxed) and not (job.penalty.l2 > 0).any()
     return launch.Launcher(
-        solve_stretch,
-        static=(("solver", solver), ("slots", slots), ("loss", job.loss)),
+        solve_relaxed if relaxes else solve_stretch,
+        static=(("slots", slots),) if relaxes else (("solver", solver), ("slots", slots), ("loss", job.loss)),
         platform=job.steps.platform,
         lane_bytes=8 * (2 * held + 3 * slots**2),
         batch_bytes=_LAUNCH_BYTES,

@@ -107,6 +107,13 @@ def from_the_top(problem: GramForm, terms: Terms, path: Path, max_iter: Array, s
 
     Unreached points stay zero.
     """
+    return with_line_ends(problem, terms, path, max_iter, start)[0]
+
+
+def with_line_ends(
+    problem: GramForm, terms: Terms, path: Path, max_iter: Array, start: Array | None
+) -> tuple[Solved, Float[Array, "points features"]]:
+    """Also where each point's line ends at l1 = 0. With no l2, that is least squares on the point's support."""
     features, points = len(problem.rows), len(path.l1)
     factor, usable, l2 = terms.l1_factor, terms.upper > terms.lower, path.l2[0] * terms.l2_factor
     each_point = jnp.arange(points, dtype=jnp.int32)
@@ -175,4 +182,4 @@ def from_the_top(problem: GramForm, terms: Terms, path: Path, max_iter: Array, s
     end = in_one_piece(all_knots) if features <= _FEW_COLUMNS else all_knots()
     line = rows(end.lines, lax.cummax(~jnp.isnan(end.lines[:-1, 0, 0]) * each_point))
     coefs = jnp.where((each_point < end.point)[:, None], line[:, 0] + path.l1[:, None] * line[:, 1], 0)
-    return Solved(coefs, jnp.full(points, end.steps), path.count)
+    return Solved(coefs, jnp.full(points, end.steps), path.count), jnp.where(coefs != 0, line[:, 0], 0)
