@@ -39,7 +39,8 @@ def problem(shape: str) -> tuple[NDArray, NDArray, list[tuple[NDArray, NDArray]]
     n, p = map(int, shape.split("x"))
     rng = np.random.default_rng(0)
     X = rng.standard_normal((n, p)).astype(np.float32).astype(float)
-    y = 2 * X[:, 0] + np.sin(2 * X[:, 1]) + X[:, 2] * X[:, 3] + rng.standard_normal(n)
+    slope, wave, one, other = X[:, np.arange(4) % p].T
+    y = 2 * slope + np.sin(2 * wave) + one * other + rng.standard_normal(n)
     fold = rng.permutation(n) % FOLDS
     return X, y, [(np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in range(FOLDS)]
 

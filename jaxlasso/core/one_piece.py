@@ -11,7 +11,7 @@ from jax.experimental.xla_metadata import set_xla_metadata
 
 T = TypeVar("T")
 # The mark is undocumented, and XLA aborts on one that it cannot honour. So other releases go without it.
-_TESTED_RELEASES = ("0.10.", "0.12.")
+CAN_MARK = jaxlib.__version__.startswith(("0.10.", "0.12."))
 
 
 def in_one_piece(function: Callable[[], T]) -> T:
@@ -20,7 +20,7 @@ def in_one_piece(function: Callable[[], T]) -> T:
     Scheduling costs more than a short vector operation does. The function must hold no scatter, sort or library call.
     Since `vmap` can introduce those, a batch, and so every GPU launch, gets the unmarked function.
     """
-    if not jaxlib.__version__.startswith(_TESTED_RELEASES):
+    if not CAN_MARK:
         return function()
     # The arguments are what the function closes over. So none is unused, which would make XLA abort.
     traced, shapes = jax.make_jaxpr(function, return_shape=True)()

@@ -10,6 +10,7 @@ import numpy as np
 
 from jaxlasso.core.data import Data, Lanes
 from jaxlasso.core.errors import TooLargeError
+from jaxlasso.core.one_piece import CAN_MARK
 from jaxlasso.engine import memory
 from jaxlasso.engine.padding import bucket, fine_class, pad, size_class
 from jaxlasso.engine.settings import current
@@ -27,6 +28,7 @@ Features = tuple[Table | Bins, np.ndarray]  # and which columns vary
 NODE_BYTES = 37  # a split and two leaf values
 # Padded rows cost as much as real ones, so the classes are closer where a run takes longer beside a compilation.
 _ROW_CLASSES = (32, 48, 80, 128, 160, 208, 256, 320, 512)
+_ROW_CLASSES_FOR_ALL_COLUMNS = (32, 48, 64, 80, 96, 128, 160, 208, 256, 320, 416, 512)  # of exact splits on a CPU
 _MINOR_ROW_CLASSES = (32, 48, 80, 128, 208, 320, 512)  # for lanes that are a small part of the work
 _USUAL_SHARE = 0.8  # of the lanes. In a nested CV, those of the final tuning are larger than the rest
 # Columns that a program has room for. Spare ones cost only memory, and a moment in each launch.
@@ -35,6 +37,10 @@ _MOST_SPARE_BYTES = 2**28
 _SURELY_SPARE_BYTES = 2**25  # asking the system would take as long as a small fit
 _TILE_CELLS = 3072  # fewer, and starting each operation costs as much as doing it; more, and they leave the cache
 _TILE_STEP = 8  # columns; one step is a tile of bins
+# XLA hands a sum or maximum of 4,096 floats to a library, which a program in one piece cannot call.
+_MOST_IN_A_PIECE = 2048  # cells in a tile, and nodes that can split
+_PIECE_TILE = 4  # columns. A piece starts its operations at no cost, so wider tiles gain nothing
+_FEW_COLUMNS = 16  # a piece takes so few one by one, since a tile's unused ones would be much of the work
 _MOST_ROUNDS = 512  # in one launch: enough for the default grids
 _MOST_NODES = 2**16  # in one launch's trees, whose room is cleared however few are grown
 
@@ -76,15 +82,18 @@ class Planner(NamedTuple):
         """For the few lanes that have more rows than the others."""
         return self._replace(rows=rows, is_minor=True)
 
-    def padded_rows(self, binned: bool, classes: tuple[int, ...] = _ROW_CLASSES) -> int:
+    def padded_rows(self, binned: bool, classes: tuple[int, ...] | None = None) -> int:
         """Past the classes, bins are padded more, since they are summed over real rows only."""
+        if classes is None:
+            is_costly = not (binned or self.on_subsets) and takes_lanes_in_turn(self.data.device)
+            classes = _ROW_CLASSES_FOR_ALL_COLUMNS if is_costly else _ROW_CLASSES
         beyond = fine_class(self.rows) if binned else bucket(self.rows, BLOCK)
         return next((step for step in classes if step >= self.rows), beyond)
 
     def plan(self, widest: int, depth: int, binned: bool) -> Plan:
         """The one plan for all runs of a method, which have up to this many columns and levels."""
         known: list[Plan] = self.data.cache.setdefault("tree plans", [])
-        plan = self._padded(_ROW_CLASSES, widest, depth, binned)
+        plan = self._padded(None, widest, depth, binned)
         if self.is_minor and known:  # a program that is too large costs less than another would
             fitting = [other for other in known if _covers(other, plan)]
             coarse = self._padded(_MINOR_ROW_CLASSES, widest, depth, binned)
@@ -93,7 +102,7 @@ class Planner(NamedTuple):
             known.append(plan)
         return plan
 
-    def _padded(self, classes: tuple[int, ...], widest: int, depth: int, binned: bool) -> Plan:
+    def _padded(self, classes: tuple[int, ...] | None, widest: int, depth: int, binned: bool) -> Plan:
         loss, rows = self.data.loss, self.padded_rows(binned, classes)
         rounds = min(max(_MOST_NODES // (loss.predictors << depth), 1), _MOST_ROUNDS)
         weighted = self.weighted or binned or not loss.is_quadratic  # only where it saves work is a promise made
@@ -115,12 +124,17 @@ class Planner(NamedTuple):
             tile, rooms = _TILE_STEP, list(_ROOMS_FOR_BINS)
         else:
             least = min(plan.rows, _ROOMS[0])  # a lasso seldom keeps more columns than it has rows
-            tile = _TILE_STEP * max(round(_TILE_CELLS / plan.rows / _TILE_STEP), 1)
-            # A tile takes as long however few of its columns are used.
-            usual = min(self.data.X.shape[1], least) if self.on_subsets else widest
-            tile = min(tile, max(1 << (usual - 1).bit_length(), _TILE_STEP))
             # Each tree would draw a lot for every spare column too.
             rooms = [least] if plan.sampled else [least, *_ROOMS]
+            if not _fits_one_piece(plan, widest):
+                tile = _TILE_STEP * max(round(_TILE_CELLS / plan.rows / _TILE_STEP), 1)
+                # A tile takes as long however few of its columns are used.
+                usual = min(self.data.X.shape[1], least) if self.on_subsets else widest
+                tile = min(tile, max(1 << (usual - 1).bit_length(), _TILE_STEP))
+            elif self.data.X.shape[1] <= _FEW_COLUMNS:
+                plan, tile, rooms = plan._replace(in_one_piece=True), 1, [_FEW_COLUMNS]
+            else:
+                plan, tile = plan._replace(in_one_piece=True), min(_PIECE_TILE, _MOST_IN_A_PIECE // plan.rows)
 
         def with_room(columns: int) -> Plan:
             return plan._replace(columns=max(-(-columns // tile), 2) * tile, tile=tile)  # one tile is for batches
@@ -136,6 +150,12 @@ class Planner(NamedTuple):
             binned = uses_bins(self.method, planner.rows, self.depth)
             if binned == uses_bins(self.method, planner.rows, 1) and not (binned and self.on_subsets):
                 stream(planner.plan(widest, self.depth, binned), self.data.device)
+
+
+def _fits_one_piece(plan: Plan, widest: int) -> bool:
+    """Of exact splits. A piece draws columns by comparing all pairs of their lots, which suits only the least room."""
+    is_small = max(plan.rows, 2**plan.depth) <= _MOST_IN_A_PIECE
+    return CAN_MARK and is_small and not (plan.sampled and widest > _ROOMS[0])
 
 
 def _is_cheap(plan: Plan) -> bool:

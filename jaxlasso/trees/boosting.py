@@ -15,7 +15,7 @@ from jaxlasso.trees import binned, exact, growth
 from jaxlasso.trees.binned import Histograms
 from jaxlasso.trees.bins import Bins
 from jaxlasso.trees.growth import Sample, Tree
-from jaxlasso.trees.primitives import repeat
+from jaxlasso.trees.primitives import as_one_function, is_among_least, repeat
 from jaxlasso.trees.ranks import Table
 from jaxlasso.trees.splits import Settings, Splits, Sums
 from jaxlasso.trees.tiles import tiled
@@ -53,6 +53,7 @@ class Plan(NamedTuple):
     weighted: bool  # positive weights differ
     missing: bool  # a value is missing
     sampled: bool  # subsample or colsample_bytree is under 1
+    in_one_piece: bool = False  # compiled as one machine function, which saves a lone lane the start of each operation
 
     @property
     def is_one_tile(self) -> bool:
@@ -74,7 +75,8 @@ def boost(shared: tuple[()], lane: Lane, *, plan: Plan) -> Boosted:
         return _rounds(lane, plan, grow, Histograms.of(plan.tile, lane.varies, plan.depth))
     promises = exact.Promises(plan.loss.is_quadratic and not plan.weighted, not plan.missing, not plan.sampled)
     tiles = tiled(lane.table.keys, plan.tile, lane.varies)
-    return _rounds(lane, plan, partial(exact.grow, lane.table.values, promises=promises), tiles)
+    rounds = partial(_rounds, lane, plan, partial(exact.grow, lane.table.values, promises=promises), tiles)
+    return as_one_function(rounds) if plan.in_one_piece else rounds()
 
 
 def _rounds(
@@ -135,4 +137,4 @@ def _draw(lane: Lane, number: Array) -> tuple[Bool[Array, " rows"], Bool[Array, 
     rows = active & (uniform(0, active) < lane.settings.subsample)
     lots = uniform(1, real)
     count = jnp.maximum(jnp.floor(lane.settings.colsample_bytree * real.sum() + 1e-9).astype(jnp.int32), 1)
-    return rows, real & (lots <= jnp.sort(lots)[count - 1])
+    return rows, real & is_among_least(lots, count)

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jaxtyping import Array, Float, Int
 
-from jaxlasso.trees.primitives import in_a_batch, stored, take
+from jaxlasso.trees.primitives import in_a_batch, scatter, stored, take
 from jaxlasso.trees.splits import TIE
 
 _NO_CELL = np.int32(2**31 - 1)
@@ -30,7 +29,7 @@ def _masked_sums(terms: Float[Array, "rows sets"], node: Int[Array, " rows"], *,
 @in_a_batch(_masked_sums)
 def sum_by_node(terms: Float[Array, "rows sets"], node: Int[Array, " rows"], *, nodes: int) -> Array:
     """The sums of each node's rows, as (nodes, sets)."""
-    return jax.ops.segment_sum(terms, node, nodes, mode="promise_in_bounds")
+    return scatter(jnp.zeros((nodes, terms.shape[1])), node, terms, "add")
 
 
 def _last_bits(count: int) -> int:
@@ -88,6 +87,6 @@ def first_best(
     A cell is column · positions + position, and `at` is each position's node. No score is negative. A node without
     positions gets 0, and a cell past all others.
     """
-    best = jnp.zeros(nodes).at[at].max(score.max(axis=0), mode="promise_in_bounds")
+    best = scatter(jnp.zeros(nodes), at, score.max(axis=0), "max")
     tied = stored(jnp.where(score >= take(best, at)[None] - TIE * scale, _cells(column), _NO_CELL))
-    return best, jnp.full(nodes, _NO_CELL).at[at].min(tied.min(axis=0), mode="promise_in_bounds")
+    return best, scatter(jnp.full(nodes, _NO_CELL), at, tied.min(axis=0), "min")

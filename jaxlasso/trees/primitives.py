@@ -1,15 +1,17 @@
-"""The array operations that trees are grown with, of which some have two spellings.
+"""The array operations that trees are grown with, of which some have several spellings.
 
 A lone lane runs on a CPU core, where a scatter is cheap and fused work is often slower. A batch runs on a GPU, where
 each array that is kept costs a trip to memory, and where a scatter would add floats in a different order on each run.
+A small lone lane is compiled in one piece, which can hold loops but no scatter, sort or matrix product.
 """
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from contextvars import ContextVar
 from functools import partial, wraps
-from typing import TypeVar, cast
+from typing import Literal, TypeVar, cast
 
 import jax
 import jax.numpy as jnp
@@ -17,17 +19,22 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int, PyTree
 
-from jaxlasso.core.lockstep import most_of_lanes
+from jaxlasso.core.lockstep import most_of_lanes, once_if
+from jaxlasso.core.one_piece import CAN_MARK, in_one_piece
 
 Operation = TypeVar("Operation", bound=Callable[..., PyTree])
 State = TypeVar("State")
 Index = Array | int | slice
+Combine = Literal["set", "add", "min", "max"]
 
 BLOCK = 16
 _SMALL_PRODUCT = 4096  # under this many terms, calling a matrix product costs more than doing the sums
 _LARGE_PRODUCT = 2**16  # past this many, XLA shares a product among threads, whose cores are busy already
+_UNROLLED = 8  # writes in one trip of a loop: with more, compiling takes longer and little is gained
 _WORD = 32  # bits
 _MOST_WORDS = 25  # that are tried one by one; with more, a gather or a product is quicker
+_COMBINED = {"add": jnp.add, "min": jnp.minimum, "max": jnp.maximum}
+_is_in_a_piece = ContextVar("jaxlasso_is_in_a_piece", default=False)
 
 
 def in_a_batch(spelling: Callable[..., PyTree]) -> Callable[[Operation], Operation]:
@@ -50,6 +57,28 @@ def in_a_batch(spelling: Callable[..., PyTree]) -> Callable[[Operation], Operati
     return decorate
 
 
+def as_one_function(function: Callable[[], State]) -> State:
+    """`in_one_piece(function)`, in which the operations that a piece cannot hold take their other spelling."""
+    token = _is_in_a_piece.set(CAN_MARK)
+    try:
+        return in_one_piece(function)
+    finally:
+        _is_in_a_piece.reset(token)
+
+
+def in_a_piece(spelling: Callable[..., PyTree]) -> Callable[[Operation], Operation]:
+    """Inside `as_one_function`, run `spelling` in place of the decorated function."""
+
+    def decorate(scheduled: Operation) -> Operation:
+        @wraps(scheduled)
+        def either(*arguments: object, **named: object) -> PyTree:
+            return (spelling if _is_in_a_piece.get() else scheduled)(*arguments, **named)
+
+        return cast(Operation, either)
+
+    return decorate
+
+
 def take(array: Array, index: Index | tuple[Index, ...]) -> Array:
     """`array[index]` for indices known to be in range: checking them costs as much as reading."""
     return array.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
@@ -61,7 +90,17 @@ def repeat(count: Int[Array, ""], step: Callable[[Array, State], State], state: 
     return repeated
 
 
+def _through_a_loop(array: Array) -> Array:
+    """A loop that makes no trip, which XLA is kept from knowing until it is too late to remove it."""
+
+    def spoil(old: Array) -> Array:
+        return lax.dynamic_update_slice(old, np.ones((1,) * old.ndim, old.dtype), (0,) * old.ndim)
+
+    return once_if(lax.optimization_barrier(False), spoil, array)
+
+
 @in_a_batch(lambda array: array)
+@in_a_piece(_through_a_loop)
 def stored(array: Array) -> Array:
     """The same array, computed once and kept in memory.
 
@@ -74,6 +113,28 @@ def stored(array: Array) -> Array:
     axes = tuple(range(array.ndim))
     nothing = np.array([1, 0], array.dtype)
     return lax.scatter(array, outside, nothing, lax.ScatterDimensionNumbers((), axes, axes), mode="drop")
+
+
+def _scatter_by_loop(array: Array, index: Int[Array, " count"], values: Array, how: Combine) -> Array:
+    group = math.gcd(len(index), _UNROLLED) if how == "set" else 1
+    read = partial(lax.dynamic_index_in_dim, keepdims=False, allow_negative_indices=False)
+
+    def step(state: tuple[Array, Array]) -> tuple[Array, Array]:
+        first, array = state
+        for k in range(group):
+            at, new = read(index, first + k).astype(jnp.uint32), read(values, first + k)  # unsigned: one bound to check
+            new = new if how == "set" else _COMBINED[how](read(array, at), new)
+            array = lax.dynamic_update_index_in_dim(array, new, at, 0, allow_negative_indices=False)
+        return first + group, array
+
+    return lax.while_loop(lambda state: state[0] < len(index), step, (jnp.uint32(0), array))[1]
+
+
+@in_a_piece(_scatter_by_loop)
+def scatter(array: Array, index: Int[Array, " count"], values: Array, how: Combine) -> Array:
+    """`array.at[index].set(values)`, or its add, min or max. Indices are in range, and those that are set differ."""
+    update: Callable[..., Array] = getattr(array.at[index], how)
+    return update(values, mode="promise_in_bounds", unique_indices=how == "set", wrap_negative_indices=False)
 
 
 def _blockwise(prefix_sum: Callable[[Array], Array], terms: Float[Array, "columns rows"]) -> Array:
@@ -100,10 +161,29 @@ def _prefix_sum_by_products(terms: Float[Array, "columns rows"]) -> Float[Array,
     return stored(_blockwise(_prefix_sum_by_products, terms)).reshape(columns, -1)[:, :rows]
 
 
+def _prefix_sum_by_doubling(terms: Float[Array, "columns rows"]) -> Float[Array, "columns rows"]:
+    """Each pass doubles the number of terms in a sum (Hillis and Steele, 1986)."""
+    for doubling in range((terms.shape[1] - 1).bit_length()):
+        terms, reach = stored(terms), 1 << doubling
+        terms += jnp.pad(terms[:, :-reach], ((0, 0), (reach, 0)))
+    return stored(terms)
+
+
 @in_a_batch(_prefix_sum_by_masks)
+@in_a_piece(_prefix_sum_by_doubling)
 def prefix_sum(terms: Float[Array, "columns rows"]) -> Float[Array, "columns rows"]:
     """Running sums along each column, as products with small triangles: several times `cumsum`'s speed."""
     return _prefix_sum_by_products(terms)
+
+
+def _least_by_counting(values: Float[Array, " size"], count: Int[Array, ""]) -> Bool[Array, " size"]:
+    return (values[:, None] < values).sum(axis=0, dtype=jnp.int32) < count
+
+
+@in_a_piece(_least_by_counting)
+def is_among_least(values: Float[Array, " size"], count: Int[Array, ""]) -> Bool[Array, " size"]:
+    """Marks the `count` least values, and those that are tied with them."""
+    return values <= jnp.sort(values)[count - 1]
 
 
 def _word_size(rows: int) -> int | None:

@@ -15,7 +15,7 @@ from jax import lax
 from jaxtyping import Array, Bool, Int
 
 from jaxlasso.core.lockstep import most_of_lanes
-from jaxlasso.trees.primitives import repeat, stored, take
+from jaxlasso.trees.primitives import repeat, scatter, stored, take
 from jaxlasso.trees.ranks import partition
 
 MOST_CELLS = 2**30  # in a lane, since two copies of its keys are numbered in 32 bits
@@ -46,8 +46,7 @@ def share(by_column: Array, number: Array, width: int) -> Array:
 
 
 def _put(keys: Int[Array, " room"], cell: Int[Array, "width positions"], tile: Int[Array, "width positions"]) -> Array:
-    places = keys.at[stored(cell).ravel()]
-    return places.set(tile.ravel(), mode="promise_in_bounds", unique_indices=True, wrap_negative_indices=False)
+    return scatter(keys, stored(cell).ravel(), tile.ravel(), "set")
 
 
 class ManyTiles(NamedTuple):
