@@ -21,7 +21,7 @@ from numpy.typing import NDArray
 
 from bench.measure import COLUMNS, CORES, machine, measure, table, verdict
 
-SMALL, LARGE = ("32x407", "60x300", "116x21", "223x62"), "5000x50"
+SMALL, LARGE = ("24x5", "32x407", "60x300", "116x21", "223x62", "410x4"), "5000x50"
 DEPTHS, FOLDS, STAGES = (3, 6), 5, list(range(50, 501, 50))
 EACH, MEAN, LEVEL = 2, 3, 1
 
@@ -123,7 +123,7 @@ def peer(shape: str, depth: int) -> tuple[Callable, Callable]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m bench.trees", description=__doc__)
-    parser.add_argument("--shapes", nargs="+", choices=[*SMALL, LARGE], default=[*SMALL, LARGE])
+    parser.add_argument("--shapes", nargs="+", default=[*SMALL, LARGE], help="any ROWSxCOLUMNS")
     parser.add_argument("--depths", nargs="+", type=int, default=DEPTHS)
     parser.add_argument("--device", help="jaxlasso's device, such as cpu or cuda")
     options = parser.parse_args()

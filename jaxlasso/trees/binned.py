@@ -73,7 +73,8 @@ def grow(
         found, last_bin, left_heavier = search.best_splits(histograms.running, by_column)
         found = found._replace(gain=jnp.where(state.is_open, found.gain, 0.0))
         in_heap = Splits(*(stored(as_heap(field)) for field in found))
-        node, _ = growth.descend(search.bin_of_rows, state.node, in_heap._replace(threshold=as_heap(last_bin + 1)))
+        by_bin = in_heap._replace(threshold=as_heap(last_bin + 1))
+        node, _ = growth.descend(search.bin_of_rows, state.node, by_bin, state.node)
         is_open = jnp.repeat(found.gain[: slots // 2] > 0, 2) & (state.levels + 1 < settings.max_depth)
         is_lighter = jnp.stack([~left_heavier, left_heavier], axis=1).ravel()[:slots]
         return _Growing(state.levels + 1, histograms, is_open, is_lighter, node, growth.record(state.tree, in_heap))

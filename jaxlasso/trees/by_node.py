@@ -87,6 +87,8 @@ def first_best(
     A cell is column · positions + position, and `at` is each position's node. No score is negative. A node without
     positions gets 0, and a cell past all others.
     """
-    best = scatter(jnp.zeros(nodes), at, score.max(axis=0), "max")
+    # Floats that are not negative have the order of their bits, and a maximum of integers need not look for NaN.
+    bits = stored(lax.bitcast_convert_type(score, jnp.int64).max(axis=0))
+    best = lax.bitcast_convert_type(scatter(jnp.zeros(nodes, jnp.int64), at, bits, "max"), jnp.float64)
     tied = stored(jnp.where(score >= take(best, at)[None] - TIE * scale, _cells(column), _NO_CELL))
     return best, scatter(jnp.full(nodes, _NO_CELL), at, tied.min(axis=0), "min")

@@ -17,7 +17,7 @@ from jaxlasso.core.lockstep import unless_in_a_batch
 from jaxlasso.trees import growth, splits
 from jaxlasso.trees.by_node import first_best, stamped, sum_by_node, unstamped
 from jaxlasso.trees.growth import Sample
-from jaxlasso.trees.primitives import repeat, stored, take
+from jaxlasso.trees.primitives import BLOCK, repeat, stored, take
 from jaxlasso.trees.ranks import is_missing, rank_of, row_of, running_sums
 from jaxlasso.trees.splits import Settings, Splits, Sums
 from jaxlasso.trees.tiles import OneTile, Tiles, share
@@ -37,6 +37,7 @@ class _Growing(NamedTuple):
     tiles: Tiles
     behind: Bool[Array, " rows"]  # the rows that must move to the end to restore the grouping
     node: Int[Array, " rows"]
+    leaf: Int[Array, " rows"] | None  # for a deep tree on few rows: its leaves so far, numbered from 1 with no gaps
     tree: Splits
 
 
@@ -50,16 +51,28 @@ def grow(
 ) -> tuple[Splits, Int[Array, " rows"], Tiles]:
     """Grow one tree. Returns its splits, the leaf of every row, and the tiles for the next tree to work in."""
 
+    rows = len(sample.rows)
+    # A level's work on each node would outweigh that on the rows, although most of the heap must stay empty.
+    is_sparse = 2**depth > 2 * rows and not isinstance(tiles, OneTile)
+    values_in = partial(growth.in_own_column, values)
+
     def add_level(state: _Growing) -> _Growing:
         tiles = state.tiles.regrouped(state.behind, (state.levels > 0) | (not promises.whole))
-        found = _Level(values, tiles, sample, state.node, settings, 2**depth, promises).best_splits()
+        own, count = (state.node, 2**depth) if state.leaf is None else (state.leaf, rows + BLOCK)
+        found = _Level(values, tiles, sample, own, settings, count, promises).best_splits()
         found = found._replace(gain=jnp.where(state.goes_on, found.gain, 0.0))  # a batch waits for its deepest tree
-        node, right = growth.descend(partial(growth.in_own_column, values), state.node, found)
+        node, right = growth.descend(values_in, state.node, found, own)
         goes_on = (state.levels + 1 < settings.max_depth) & jnp.any(found.gain > 0)
-        return _Growing(state.levels + 1, goes_on, tiles, right & sample.rows, node, growth.record(state.tree, found))
+        if state.leaf is None:
+            tree, leaf = growth.record(state.tree, found), None
+        else:
+            tree, leaf = growth.record_by_leaf(state.tree, found, state.leaf, state.node, right)
+        return _Growing(state.levels + 1, goes_on, tiles, right & sample.rows, node, leaf, tree)
 
-    root = jnp.ones(len(sample.rows), jnp.int32)
-    start = _Growing(jnp.int32(0), jnp.bool_(True), tiles.as_sorted(), ~sample.rows, root, growth.no_splits(depth))
+    root, empty = jnp.ones(rows, jnp.int32), growth.no_splits(depth)
+    start = _Growing(
+        jnp.int32(0), jnp.bool_(True), tiles.as_sorted(), ~sample.rows, root, root if is_sparse else None, empty
+    )
     grown = lax.while_loop(lambda state: (state.levels < depth) & unless_in_a_batch(state.goes_on), add_level, start)
     return grown.tree, grown.node, grown.tiles
 

@@ -12,7 +12,7 @@ from jaxtyping import Array, Bool, Float, Int, Shaped
 
 from jaxlasso.core.lockstep import most_of_lanes
 from jaxlasso.trees.by_node import sum_by_node
-from jaxlasso.trees.primitives import take
+from jaxlasso.trees.primitives import prefix_count, scatter, stored, take
 from jaxlasso.trees.splits import Settings, Splits, Sums
 
 
@@ -56,13 +56,13 @@ def in_own_column(table: Shaped[Array, "columns rows"], column: Int[Array, " row
 
 
 def descend(
-    values_in: Callable[[Array], Array], node: Int[Array, " rows"], splits: Splits
+    values_in: Callable[[Array], Array], node: Int[Array, " rows"], splits: Splits, own: Int[Array, " rows"]
 ) -> tuple[Int[Array, " rows"], Bool[Array, " rows"]]:
     """Move every row down one level. Returns its new node, and whether it went right.
 
-    `values_in` takes a column for each row, and gives the row's value there.
+    `values_in` takes a column for each row, and gives the row's value there. `own` is each row's entry of `splits`.
     """
-    column, threshold, missing_left, gain = (take(field, node) for field in splits)
+    column, threshold, missing_left, gain = (take(field, own) for field in splits)
     right = (gain > 0) & goes_right(values_in(column), threshold, missing_left)
     return jnp.where(gain > 0, 2 * node + right.astype(jnp.int32), node), right
 
@@ -70,6 +70,22 @@ def descend(
 def record(splits: Splits, found: Splits) -> Splits:
     """The tree with the splits that a level found."""
     return Splits(*(jnp.where(found.gain > 0, new, old) for new, old in zip(found, splits, strict=True)))
+
+
+def record_by_leaf(
+    splits: Splits, found: Splits, leaf: Int[Array, " rows"], node: Int[Array, " rows"], right: Bool[Array, " rows"]
+) -> tuple[Splits, Int[Array, " rows"]]:
+    """`record` for splits that are listed by `leaf`, and each row's new leaf. A left child keeps its parent's number."""
+    is_split = stored(found.gain > 0)
+    place = stored(scatter(jnp.zeros(len(is_split), jnp.int32), leaf, node, "max"))
+    # Each place is empty until its split is found, and an unsplit leaf adds nothing to it.
+    new = (stored(jnp.where(is_split, field, jnp.zeros_like(field))) for field in found)
+    splits = Splits._make(
+        scatter(old, place, field, "max" if old.dtype == bool else "add")
+        for old, field in zip(splits, new, strict=True)
+    )
+    fresh = stored(leaf.max() + prefix_count(is_split.astype(jnp.int32)[None])[0])
+    return splits, jnp.where(right, take(fresh, leaf), leaf)
 
 
 def prune(splits: Splits, node: Int[Array, " rows"], gamma: Array) -> tuple[Splits, Int[Array, " rows"]]:
