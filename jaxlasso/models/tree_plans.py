@@ -18,7 +18,7 @@ from jaxlasso.engine.stream import Stream, takes_lanes_in_turn
 from jaxlasso.engine.threads import thread_count
 from jaxlasso.trees.bins import BINS, PACKED, Bins, cut_table
 from jaxlasso.trees.boosting import Lane, Plan, boost
-from jaxlasso.trees.primitives import BLOCK
+from jaxlasso.trees.primitives import BLOCK, MOST_IN_A_PIECE
 from jaxlasso.trees.ranks import Table, sort_table
 from jaxlasso.trees.splits import Settings
 from jaxlasso.trees.tiles import MOST_CELLS
@@ -28,7 +28,7 @@ Features = tuple[Table | Bins, np.ndarray]  # and which columns vary
 NODE_BYTES = 37  # a split and two leaf values
 # Padded rows cost as much as real ones, so the classes are closer where a run takes longer beside a compilation.
 _ROW_CLASSES = (32, 48, 80, 128, 160, 208, 256, 320, 512)
-_ROW_CLASSES_FOR_ALL_COLUMNS = (32, 48, 64, 80, 96, 128, 160, 208, 256, 320, 416, 512)  # of exact splits on a CPU
+_ROW_CLASSES_FOR_ALL_COLUMNS = (32, 48, 64, 80, 96, 128, 160, 208, 256, 320, 384, 448, 512)  # of exact splits on a CPU
 _MINOR_ROW_CLASSES = (32, 48, 80, 128, 208, 320, 512)  # for lanes that are a small part of the work
 _USUAL_SHARE = 0.8  # of the lanes. In a nested CV, those of the final tuning are larger than the rest
 # Columns that a program has room for. Spare ones cost only memory, and a moment in each launch.
@@ -37,8 +37,6 @@ _MOST_SPARE_BYTES = 2**28
 _SURELY_SPARE_BYTES = 2**25  # asking the system would take as long as a small fit
 _TILE_CELLS = 3072  # fewer, and starting each operation costs as much as doing it; more, and they leave the cache
 _TILE_STEP = 8  # columns; one step is a tile of bins
-# XLA hands a sum or maximum of 4,096 floats to a library, which a program in one piece cannot call.
-_MOST_IN_A_PIECE = 2048  # cells in a tile, and nodes that can split
 _PIECE_TILE = 4  # columns. A piece starts its operations at no cost, so wider tiles gain nothing
 _FEW_COLUMNS = 16  # a piece takes so few one by one, since a tile's unused ones would be much of the work
 _MOST_ROUNDS = 512  # in one launch: enough for the default grids
@@ -134,7 +132,7 @@ class Planner(NamedTuple):
             elif self.data.X.shape[1] <= _FEW_COLUMNS:
                 plan, tile, rooms = plan._replace(in_one_piece=True), 1, [_FEW_COLUMNS]
             else:
-                plan, tile = plan._replace(in_one_piece=True), min(_PIECE_TILE, _MOST_IN_A_PIECE // plan.rows)
+                plan, tile = plan._replace(in_one_piece=True), min(_PIECE_TILE, MOST_IN_A_PIECE // plan.rows)
 
         def with_room(columns: int) -> Plan:
             return plan._replace(columns=max(-(-columns // tile), 2) * tile, tile=tile)  # one tile is for batches
@@ -154,7 +152,7 @@ class Planner(NamedTuple):
 
 def _fits_one_piece(plan: Plan, widest: int) -> bool:
     """Of exact splits. A piece draws columns by comparing all pairs of their lots, which suits only the least room."""
-    is_small = max(plan.rows, 2**plan.depth) <= _MOST_IN_A_PIECE
+    is_small = max(plan.rows, 2**plan.depth, BLOCK * plan.loss.predictors) <= MOST_IN_A_PIECE
     return CAN_MARK and is_small and not (plan.sampled and widest > _ROOMS[0])
 
 

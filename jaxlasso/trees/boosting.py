@@ -15,7 +15,7 @@ from jaxlasso.trees import binned, exact, growth
 from jaxlasso.trees.binned import Histograms
 from jaxlasso.trees.bins import Bins
 from jaxlasso.trees.growth import Sample, Tree
-from jaxlasso.trees.primitives import as_one_function, is_among_least, repeat
+from jaxlasso.trees.primitives import as_one_function, for_each_row, is_among_least, repeat
 from jaxlasso.trees.ranks import Table
 from jaxlasso.trees.splits import Settings, Splits, Sums
 from jaxlasso.trees.tiles import tiled
@@ -99,7 +99,8 @@ def _rounds(
             return memory, growth.finish(found, leaf, sample, lane.settings)
 
         grown: tuple[Tree, Array]
-        memory, grown = lax.scan(one_tree, memory, _derivatives(plan.loss, lane.target, margin))
+        units = for_each_row(partial(_derivatives, plan.loss), lane.target, margin)
+        memory, grown = lax.scan(one_tree, memory, units)
         new, step = grown
         margin += jnp.where(number < lane.rounds, step, 0.0)  # a batch goes on to its longest run
         return Boosted(margin, jax.tree.map(partial(_with_round, number), trees, new)), memory

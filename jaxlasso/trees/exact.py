@@ -17,7 +17,7 @@ from jaxlasso.core.lockstep import unless_in_a_batch
 from jaxlasso.trees import growth, splits
 from jaxlasso.trees.by_node import first_best, stamped, sum_by_node, unstamped
 from jaxlasso.trees.growth import Sample
-from jaxlasso.trees.primitives import BLOCK, repeat, stored, take
+from jaxlasso.trees.primitives import BLOCK, repeat, stored, take, take_from_each
 from jaxlasso.trees.ranks import is_missing, rank_of, row_of, running_sums
 from jaxlasso.trees.splits import Settings, Splits, Sums
 from jaxlasso.trees.tiles import OneTile, Tiles, share
@@ -109,7 +109,7 @@ class _Level:
         self.centred = stored((g - h * mean_own) / jnp.where(spread_own > 0, spread_own, 1))
         self.share = h / jnp.where(h_own > 0, h_own, 1)
         self.ends = ((self.at != jnp.append(self.at[1:], 0)) & (self.at > 0)).astype(float)[None]
-        g_here, h_here, self.mean, self.spread, self.scale_here = stored(take(by_node, (slice(None), self.at)))[:, None]
+        g_here, h_here, self.mean, self.spread, self.scale_here = take_from_each(by_node, self.at)
         self.here = Sums(g_here, h_here)
         self.common_h = self._left_h(keys) if promises.uniform else None
 

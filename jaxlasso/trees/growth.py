@@ -75,7 +75,7 @@ def record(splits: Splits, found: Splits) -> Splits:
 def record_by_leaf(
     splits: Splits, found: Splits, leaf: Int[Array, " rows"], node: Int[Array, " rows"], right: Bool[Array, " rows"]
 ) -> tuple[Splits, Int[Array, " rows"]]:
-    """`record` for splits that are listed by `leaf`, and each row's new leaf. A left child keeps its parent's number."""
+    """`record` for splits that are listed by `leaf`, and each row's new leaf. A left child keeps the old number."""
     is_split = stored(found.gain > 0)
     place = stored(scatter(jnp.zeros(len(is_split), jnp.int32), leaf, node, "max"))
     # Each place is empty until its split is found, and an unsplit leaf adds nothing to it.

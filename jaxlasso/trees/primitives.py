@@ -28,6 +28,7 @@ Index = Array | int | slice
 Combine = Literal["set", "add", "min", "max"]
 
 BLOCK = 16
+MOST_IN_A_PIECE = 2048  # floats in one sum or maximum. XLA hands 4,096 to a library, which a piece cannot call
 _SMALL_PRODUCT = 4096  # under this many terms, calling a matrix product costs more than doing the sums
 _LARGE_PRODUCT = 2**16  # past this many, XLA shares a product among threads, whose cores are busy already
 _UNROLLED = 8  # writes in one trip of a loop: with more, compiling takes longer and little is gained
@@ -115,8 +116,33 @@ def stored(array: Array) -> Array:
     return lax.scatter(array, outside, nothing, lax.ScatterDimensionNumbers((), axes, axes), mode="drop")
 
 
+def _take_one_by_one(arrays: Float[Array, "count size"], index: Int[Array, " rows"]) -> list[Array]:
+    return [stored(take(array, index))[None] for array in arrays]
+
+
+@in_a_piece(_take_one_by_one)
+def take_from_each(arrays: Float[Array, "count size"], index: Int[Array, " rows"]) -> list[Float[Array, "1 rows"]]:
+    """One gather for all costs a transposition, and saves starting the others."""
+    return list(stored(take(arrays, (slice(None), index)))[:, None])
+
+
+def _block_by_block(function: Callable[..., State], *arrays: Float[Array, "outputs rows"]) -> State:
+    if arrays[0].size <= MOST_IN_A_PIECE:
+        return function(*arrays)
+    blocks = [array.reshape(len(array), -1, BLOCK).swapaxes(0, 1) for array in arrays]
+    results = lax.map(lambda block: function(*block), blocks)
+    joined: State = jax.tree.map(lambda part: part.swapaxes(0, 1).reshape(arrays[0].shape), results)
+    return joined
+
+
+@in_a_piece(_block_by_block)
+def for_each_row(function: Callable[..., State], *arrays: Float[Array, "outputs rows"]) -> State:
+    """`function(*arrays)`, which treats each row alone and returns arrays of the same shape."""
+    return function(*arrays)
+
+
 def _scatter_by_loop(array: Array, index: Int[Array, " count"], values: Array, how: Combine) -> Array:
-    group = math.gcd(len(index), _UNROLLED) if how == "set" else 1
+    group = math.gcd(len(index), _UNROLLED if how == "set" else _UNROLLED // 2)
     read = partial(lax.dynamic_index_in_dim, keepdims=False, allow_negative_indices=False)
 
     def step(state: tuple[Array, Array]) -> tuple[Array, Array]:
