@@ -106,7 +106,7 @@ def _by_role(table: Table, file: str, roles: Roles, options: FileOptions | None)
     without_target = table.rows[~has_target].tolist()
     if without_target:
         table, y = table.take(has_target), y[has_target]
-        survey = Survey(table, survey.free, categorical)
+        select, survey = Selector(table), Survey(table, survey.free, categorical)
 
     splits = _splits(table, roles, taken)
     groups = _complete_labels(table, taken["groups"], "a group") if "groups" in taken else None

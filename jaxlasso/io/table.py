@@ -47,7 +47,8 @@ class Table:
 
     def take(self, keep: NDArray[np.bool_]) -> "Table":
         rows = {name: getattr(self, name)[keep] for name in ("rows", "numbers", "word", "ambiguous")}
-        return replace(self, text=lambda j: self.text(j)[keep], **rows)
+        text = self.text  # and not `self`, whose numbers can then be freed
+        return replace(self, text=lambda j: text(j)[keep], **rows)
 
 
 def read_table(path: str | os.PathLike[str], options: FileOptions | None = None) -> Table:

@@ -64,7 +64,7 @@ def _equal_rows(data: Data) -> _Equal | None:
     """None if all rows differ."""
     if "equal rows" not in data.cache:
         data.cache["equal rows"] = None
-        probe = np.sort(data.X[:, :: max(data.X.shape[1] // 8, 1)].sum(axis=1))
+        probe = np.sort(np.nansum(data.X[:, :: max(data.X.shape[1] // 8, 1)], axis=1))
         if not (probe[1:] > probe[:-1]).all() and (features := _labels(data.X)).max() + 1 < len(data.X):
             data.cache["equal rows"] = _Equal(features, _labels(np.c_[features, data.y.T]), data.y.T)
     equal: _Equal | None = data.cache["equal rows"]
@@ -72,8 +72,12 @@ def _equal_rows(data: Data) -> _Equal | None:
 
 
 def _labels(values: np.ndarray) -> np.ndarray:
-    whole_rows = np.ascontiguousarray(values + 0.0).view(f"V{8 * values.shape[1]}").ravel()  # adding 0 turns -0 into 0
-    return np.unique(whole_rows, return_inverse=True)[1]
+    """As `np.unique` numbers the rows, with half of its copies of the table."""
+    whole_rows = np.add(values, 0.0, order="C").view(f"V{8 * values.shape[1]}").ravel()  # adding 0 turns -0 into 0
+    order = whole_rows.argsort()
+    ordered, labels = whole_rows[order], np.empty(len(order), int)
+    labels[order] = np.r_[0, np.cumsum(ordered[1:] != ordered[:-1])]
+    return labels
 
 
 def _twins_are_rare(data: Data, rows: np.ndarray) -> bool:
