@@ -28,6 +28,7 @@ CASES = {  # the model, its table, and a solver that it must use
     "relaxed, with gaps and bounds": (jl.Lasso(missing="mean", lower=0, relax=0.5), WIDE, "active_set"),
     "relaxed": (jl.Lasso(relax=0.5), WIDE, "homotopy"),
     "reweighted": (jl.MCP(), WIDE, "active_set"),
+    "reweighted classes": (jl.LogisticNet(l1_ratio=1, penalty="mcp"), (60, 8), "active_set"),
     "nearly ridge": (jl.ElasticNet(l1_ratio=0.01), WIDE, "dual_newton"),
     "coordinate descent": (jl.Lasso(solver="cd"), (60, 8), "cd"),
     "three classes": (jl.LogisticNet(l1_ratio=1, penalty_factor={0: 0}), WIDE, "active_set"),
