@@ -101,16 +101,20 @@ class Grid:
         shown, place = self.present & (self.depth <= np.reshape(level, (-1, 1))), self.places[self.automatic]
         kept = np.flatnonzero((place <= place[shown.any(axis=0) & self.is_automatic].max()) | ~self.is_automatic)
         values = self.values | {self.automatic: np.where(shown, self.values[self.automatic], np.nan)}
-        return replace(self, values=values, depth=None).select(kept, self.shape), kept
+        if self.listed is not None or self.is_given is not None:
+            return replace(self, values=values, depth=None).select(kept, self.shape), kept
+        shape = self.shape | {self.automatic: int(place[kept[-1]]) + 1}
+        return Grid(shape, {name: column[:, kept] for name, column in values.items()}, self.lanes, self.automatic), kept
 
     def take(self, lanes: np.ndarray) -> Grid:
         values = {name: column[lanes] for name, column in self.values.items()}
-        return replace(self, values=values, lanes=len(lanes), depth=None if self.depth is None else self.depth[lanes])
+        depth = None if self.depth is None else self.depth[lanes]
+        return Grid(self.shape, values, len(lanes), self.automatic, depth, self.listed, self.is_given)
 
     def select(self, points: np.ndarray, names: Iterable[str]) -> Grid:
         """These points on these axes alone: a product, if they make one."""
         values = {name: self.values[name][:, points] for name in names}
-        own = [np.unique(self.places[name][points], return_inverse=True)[1] for name in values]
+        own = [_renumbered(self.places[name][points]) for name in values]
         shape = {name: int(place.max()) + 1 for name, place in zip(values, own, strict=True)}
         places = np.array(own, int).reshape(len(own), len(points))
         is_in_order = len(points) == math.prod(shape.values()) and np.array_equal(places, _all_places(shape))
@@ -134,7 +138,9 @@ class Grid:
         """(points,): a number for each setting of the named axes, from 0 and in the order of their product."""
         group = np.zeros(self.size, int)
         for name in names:
-            group = np.unique(group * self.shape[name] + self.places[name], return_inverse=True)[1]
+            group = group * self.shape[name] + self.places[name]
+            if self.listed is not None:  # most numbers are then unused, and the product may not fit an integer
+                group = np.unique(group, return_inverse=True)[1]
         return group
 
     def lines(self, axis: str) -> np.ndarray:
@@ -171,7 +177,13 @@ class Grid:
 
     def params(self, lane: int) -> list[Params]:
         """One dict for each of the lane's points, up to its last that is present."""
-        return [self.point(lane, point) for point in range(np.flatnonzero(self.present[lane])[-1] + 1)]
+        points: list[Params] = [{} for _ in range(np.flatnonzero(self.present[lane])[-1] + 1)]
+        left_out = NoValue.LEFT_OUT
+        for name, column in self.values.items():
+            for point, value in zip(points, column[lane].tolist(), strict=False):
+                if value is not left_out:
+                    point[name] = value
+        return points
 
 
 def identity(value: object) -> Hashable:
@@ -181,6 +193,11 @@ def identity(value: object) -> Hashable:
     except TypeError:
         return id(value)
     return type(value), value
+
+
+def _renumbered(places: np.ndarray) -> np.ndarray:
+    """In the same order, from 0 and with no gaps."""
+    return np.asarray((np.cumsum(np.bincount(places) > 0) - 1)[places])
 
 
 def _all_places(shape: dict[str, int]) -> np.ndarray:

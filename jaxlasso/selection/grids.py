@@ -51,7 +51,7 @@ def as_values(values: object) -> list[object]:
 
 def check_axes(model: Model, grid: object) -> Candidates | None:
     """The user's grid as lists of values, or as a list of points, each in range for the model."""
-    own = model.get_params()
+    own = model.get_params() if names_in(grid) else {}  # asking would cost a twentieth of a small tuning
     products = [_check_product(part, own) for part in products_in({} if grid is None else grid)]
     if len(products) == 1:
         model.check(products[0])

@@ -74,7 +74,7 @@ def describe_choices(found: Search, tasks: np.ndarray, best: np.ndarray, refits:
 def _edges(found: Search, tasks: np.ndarray, best: np.ndarray, axis: str) -> Iterator[str]:
     """Where a choice is the least or the greatest of the user's values that it was held against."""
     grid = found.grid
-    if grid.shape.get(axis, 0) <= 1:
+    if grid.shape.get(axis, 0) <= 1 or (grid.automatic == axis and grid.is_given is None):
         return
     values = grid.column(axis, None)[tasks]
     chosen, compared = values[np.arange(len(tasks)), best], np.where(rules.rivals(grid, axis, best), values, np.nan)

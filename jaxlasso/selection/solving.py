@@ -118,5 +118,7 @@ def _settings(grid: Grid, names: list[str], point: int) -> list[tuple[Params, np
 
 def _members(group: np.ndarray) -> list[np.ndarray]:
     """The positions that have each number, in order."""
+    if len(group) == 1:
+        return [np.zeros(1, int)]
     order = np.argsort(group, kind="stable")
     return np.split(order, np.flatnonzero(np.diff(group[order])) + 1)

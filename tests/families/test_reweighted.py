@@ -8,35 +8,10 @@ from scipy.special import expit, log_softmax
 from sklearn.linear_model import LogisticRegression
 
 import jaxlasso as jl
-from jaxlasso.core.losses.base import Derivatives, Loss
-from jaxlasso.models.base import Regressor
-from jaxlasso.models.elastic_net import PenaltyPath
 from tests.families.test_optimality import ROWS, simulate
+from tests.linear.test_engine import GammaNet
 
 pytestmark = pytest.mark.filterwarnings("error::jaxlasso.JaxlassoWarning", "error::RuntimeWarning")
-
-
-class Gamma(Loss):
-    """A loss that the package does not know."""
-
-    name = "gamma"
-
-    def value(self, y, eta):
-        xp = eta.__array_namespace__()
-        return (y * xp.exp(-eta) + eta - xp.log(y) - 1).sum(axis=-2)
-
-    def derivatives(self, y, eta):
-        return Derivatives(y / self.mean(eta) - 1, y / self.mean(eta))
-
-    def mean(self, eta):
-        return eta.__array_namespace__().exp(eta)
-
-
-class GammaNet(Regressor, PenaltyPath):
-    __init__ = jl.ElasticNet.__init__
-
-    def make_loss(self, classes):
-        return Gamma()
 
 
 MODELS = {"binomial": jl.LogisticNet, "multinomial": jl.LogisticNet, "poisson": jl.PoissonNet, "gamma": GammaNet}
