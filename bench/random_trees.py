@@ -1,7 +1,7 @@
 """500 random settings of boosted trees, beside a product of 500 like them, each in one 5-fold `tune`.
 
 Both vary the learning rate, the depth, `reg_lambda` and `subsample` over the same ranges, with 100 trees. The random
-side's time includes drawing its settings.
+side's time includes drawing its settings. The two run in turns, and each side's quicker run counts.
 """
 
 import argparse
@@ -12,7 +12,7 @@ import numpy as np
 from bench.measure import COLUMNS, machine, measure, table, verdict
 from bench.trees import problem
 
-SIZE, TREES, TARGET = 500, 100, 1.3
+SIZE, TREES, TARGET, TURNS = 500, 100, 1.3, 2
 RATES, DEPTHS, LAMBDAS, SHARES = (0.01, 0.3), [2, 3, 4, 5], (0.1, 10.0), (0.5, 1.0)
 
 
@@ -39,10 +39,9 @@ def main() -> None:
     parser.add_argument("--shapes", nargs="+", default=["24x5", "116x21"], help="any ROWSxCOLUMNS")
     rows = []
     for shape in parser.parse_args().shapes:
-        product, random = (
-            measure("bench.random_trees:tuning", {"shape": shape, "is_random": is_random}, repeats=1)
-            for is_random in (False, True)
-        )
+        cases = [{"shape": shape, "is_random": is_random} for is_random in (False, True)]
+        turns = [[measure("bench.random_trees:tuning", case, repeats=1) for case in cases] for _ in range(TURNS)]
+        product, random = (min(found, key=lambda each: each.warm) for found in zip(*turns, strict=True))
         ratio = random.warm / product.warm
         rows.append([shape, "product", *product.cells(), ""])
         rows.append([shape, "random", *random.cells(), f"{ratio:.2f}× {verdict(ratio <= TARGET)}"])

@@ -124,12 +124,13 @@ class Planner(NamedTuple):
             least = min(plan.rows, _ROOMS[0])  # a lasso seldom keeps more columns than it has rows
             # Each tree would draw a lot for every spare column too.
             rooms = [least] if plan.sampled else [least, *_ROOMS]
-            if not _fits_one_piece(plan, widest):
+            is_narrow = self.data.X.shape[1] <= _FEW_COLUMNS
+            if not _suits_one_piece(plan, widest, is_narrow):
                 tile = _TILE_STEP * max(round(_TILE_CELLS / plan.rows / _TILE_STEP), 1)
                 # A tile takes as long however few of its columns are used.
                 usual = min(self.data.X.shape[1], least) if self.on_subsets else widest
                 tile = min(tile, max(1 << (usual - 1).bit_length(), _TILE_STEP))
-            elif self.data.X.shape[1] <= _FEW_COLUMNS:
+            elif is_narrow:
                 plan, tile, rooms = plan._replace(in_one_piece=True), 1, [_FEW_COLUMNS]
             else:
                 plan, tile = plan._replace(in_one_piece=True), min(_PIECE_TILE, MOST_IN_A_PIECE // plan.rows)
@@ -150,10 +151,13 @@ class Planner(NamedTuple):
                 stream(planner.plan(widest, self.depth, binned), self.data.device)
 
 
-def _fits_one_piece(plan: Plan, widest: int) -> bool:
-    """Of exact splits. A piece draws columns by comparing all pairs of their lots, which suits only the least room."""
-    is_small = max(plan.rows, 2**plan.depth, BLOCK * plan.loss.predictors) <= MOST_IN_A_PIECE
-    return CAN_MARK and is_small and not (plan.sampled and widest > _ROOMS[0])
+def _suits_one_piece(plan: Plan, widest: int, is_narrow: bool) -> bool:
+    """Of exact splits."""
+    fits = max(plan.rows, 2**plan.depth, BLOCK * plan.loss.predictors) <= MOST_IN_A_PIECE
+    draws_slowly = plan.sampled and widest > _ROOMS[0]  # it compares all pairs of the columns' lots
+    # Missing values cost each tile a loop over the rows, and with many rows a piece's tiles are narrow.
+    sums_slowly = plan.missing and not is_narrow and _PIECE_TILE * plan.rows > MOST_IN_A_PIECE
+    return CAN_MARK and fits and not (draws_slowly or sums_slowly)
 
 
 def _is_cheap(plan: Plan) -> bool:

@@ -7,7 +7,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float, Int
 
-from jaxlasso.trees.primitives import in_a_batch, scatter, stored, take
+from jaxlasso.trees.primitives import in_a_batch, in_a_piece, scatter, stored, take
 from jaxlasso.trees.splits import TIE
 
 _NO_CELL = np.int32(2**31 - 1)
@@ -30,6 +30,16 @@ def _masked_sums(terms: Float[Array, "rows sets"], node: Int[Array, " rows"], *,
 def sum_by_node(terms: Float[Array, "rows sets"], node: Int[Array, " rows"], *, nodes: int) -> Array:
     """The sums of each node's rows, as (nodes, sets)."""
     return scatter(jnp.zeros((nodes, terms.shape[1])), node, terms, "add")
+
+
+def _side_by_side(terms: list[Array], node: Int[Array, " rows"], nodes: int) -> list[Array]:
+    return jnp.split(sum_by_node(stored(jnp.concatenate(terms, axis=1)), node, nodes=nodes), len(terms), axis=1)
+
+
+@in_a_piece(_side_by_side)
+def sums_by_node(terms: list[Float[Array, "rows sets"]], node: Int[Array, " rows"], nodes: int) -> list[Array]:
+    """`sum_by_node` of each. A piece has one loop over the rows for all."""
+    return [sum_by_node(part, node, nodes=nodes) for part in terms]
 
 
 def _last_bits(count: int) -> int:

@@ -15,7 +15,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from jaxlasso.core.lockstep import unless_in_a_batch
 from jaxlasso.trees import growth, splits
-from jaxlasso.trees.by_node import first_best, stamped, sum_by_node, unstamped
+from jaxlasso.trees.by_node import first_best, stamped, sums_by_node, unstamped
 from jaxlasso.trees.growth import Sample
 from jaxlasso.trees.primitives import BLOCK, repeat, stored, take, take_from_each
 from jaxlasso.trees.ranks import is_missing, rank_of, row_of, running_sums
@@ -167,8 +167,8 @@ class _Level:
 
     def _sums_where(self, marked: Bool[Array, "rows sets"]) -> Sums:
         """G and H of the marked rows, by node and set."""
-        terms = (jnp.where(marked, part[:, None], 0.0) for part in self.sample.derivatives)
-        return Sums(*(sum_by_node(part, self.node, nodes=self.nodes) for part in terms))
+        terms = [jnp.where(marked, part[:, None], 0.0) for part in self.sample.derivatives]
+        return Sums(*sums_by_node(terms, self.node, self.nodes))
 
     def _sends_missing_left(self, column: Array, position: Array, threshold: Array) -> Bool[Array, " nodes"]:
         if self.common_h is not None and self.promises.complete:

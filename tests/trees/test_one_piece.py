@@ -42,12 +42,12 @@ def test_the_largest_piece_compiles_and_has_the_derivatives_of_the_whole():
     """One more row, level or class, and XLA might call a library."""
     rows, classes, depth = MOST_IN_A_PIECE, MOST_IN_A_PIECE // BLOCK, MOST_IN_A_PIECE.bit_length() - 1
     rng = np.random.default_rng(0)
-    X, y = np.where(rng.random((rows, 20)) < 0.1, np.nan, rng.normal(size=(rows, 20))), np.arange(rows) % classes
+    X, y = np.where(rng.random((rows, 16)) < 0.1, np.nan, rng.normal(size=(rows, 16))), np.arange(rows) % classes
     planner = tree_plans.Planner(
         check_data(jl.BoostedTreesClassifier(), X, y, device="cpu"), "exact", False, rows, depth, True, True, False
     )
-    plan = planner.plan(20, depth, binned=False)
-    assert plan.in_one_piece and not planner._replace(rows=rows + 1).plan(20, depth, binned=False).in_one_piece
+    plan = planner.plan(16, depth, binned=False)
+    assert plan.in_one_piece and not planner._replace(rows=rows + 1).plan(16, depth, binned=False).in_one_piece
     one = lane(plan, X, np.eye(classes)[:, y], np.ones(rows), 1, gamma=1e9, min_child_weight=0.0)
     one = one._replace(margin=rng.normal(size=one.margin.shape), varies=np.arange(plan.columns) < 1)
     g, h = boosting._derivatives(plan.loss, one.target, one.margin)
