@@ -2,11 +2,12 @@
 
 import csv
 import zipfile
+from bisect import bisect
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
 from functools import partial
-from itertools import chain, islice
+from itertools import accumulate, chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 from xml.etree.ElementTree import ParseError
@@ -115,13 +116,14 @@ def read_text(path: Path, options: FileOptions) -> Cells:
     for ending in ("\r\n", "\r") if "\r" in text else ():
         text = text.replace(ending, "\n")
     separator = _separator(path, text, options.separator)
-    check_size(path, cells=text.count(separator) if separator != " " else 0)
+    if len(text) > MAX_CELLS and separator != " ":
+        check_size(path, cells=text.count(separator))
     # Below the last quotation mark a separator always separates, and Arrow splits ten times faster.
     quoted = len(text) if separator == " " else _end_of_line(text, text.rfind('"')) if '"' in text else 0
-    above = chain.from_iterable(_lines(text, 0, quoted))
+    above = chain.from_iterable(text[own].split("\n") for own in _stretches(text, 0, quoted))
     head = (line.strip() if separator == " " else line + "\n" for line in above)
     reader = csv.reader(head, delimiter=separator, skipinitialspace=True)
-    rest = (_split(lines, separator) for lines in _lines(text, quoted, len(text)))
+    rest = (_split(text[own], separator) for own in _stretches(text, quoted, len(text)))
     try:
         cells = _rectangle(path, chain(_in_blocks(reader), rest))
     except csv.Error as error:
@@ -139,16 +141,16 @@ def _end_of_line(text: str, position: int) -> int:
     return text.find("\n", position) + 1 or len(text)
 
 
-def _lines(text: str, start: int, stop: int) -> Iterator[list[str]]:
-    """The lines of this stretch, a block at a time. A list of all would stay in the process's heap once freed."""
+def _stretches(text: str, start: int, stop: int) -> Iterator[slice]:
+    """Blocks of whole lines, each without its last line end. A list of all lines would stay in the heap once freed."""
     while start < stop:
         end = min(_end_of_line(text, start + _BLOCK_CHARACTERS), stop)
-        yield text[start : end - (text[end - 1] == "\n")].split("\n")
+        yield slice(start, end - (text[end - 1] == "\n"))
         start = end
 
 
-def _split(lines: list[str], separator: str) -> _Rows:
-    rows = pc.split_pattern(pa.array(lines, pa.large_string()), separator)
+def _split(lines: str, separator: str) -> _Rows:
+    rows = pc.split_pattern(pa.array(lines.split("\n"), pa.large_string()), separator)
     return _Rows.trimmed(rows.flatten(), rows.value_lengths().to_numpy())
 
 
@@ -171,22 +173,31 @@ def _decode(path: Path, encoding: str | None) -> tuple[str, str]:
     return str(match), match.encoding.replace("_", "-")
 
 
+def _middle_lines(text: str) -> list[str]:
+    """A few that are not blank. The middle of the file is clear of titles and footnotes."""
+
+    def filled(own: slice) -> list[str]:
+        return list(filter(str.strip, text[own].split("\n")))
+
+    stretches = list(_stretches(text, 0, len(text)))
+    before = [0, *accumulate(len(filled(own)) for own in stretches)]
+    if not (count := before[-1]):
+        return []
+    block = bisect(before, count // 2) - 1
+    below = islice(chain.from_iterable(map(filled, stretches[block:])), count // 2 - before[block], None)
+    middle = next(below)
+    return [middle, *islice(below, min(9, count // 4, 1 + 50_000 // len(middle)))]
+
+
 def _separator(path: Path, text: str, given: str | None) -> str:
     if given is not None:
         separator = SEPARATOR_NAMES.get(given.lower(), "\t" if given == "\\t" else given)
         if len(separator) != 1 or separator in '"\r\n':
             raise InputError(f"--separator takes one character or one of {', '.join(SEPARATOR_NAMES)}.")
         return separator
-
-    def filled() -> Iterator[str]:
-        return (line for lines in _lines(text, 0, len(text)) for line in lines if line and not line.isspace())
-
-    if not (count := sum(1 for _ in filled())):
+    sample = _middle_lines(text)
+    if not sample:
         raise InputError(f"{path.name} is empty.")
-    # The middle of the file is clear of titles and footnotes.
-    below = islice(filled(), count // 2, None)
-    middle = next(below)
-    sample = [middle, *islice(below, min(9, count // 4, 1 + 50_000 // len(middle)))]
     sniffer = csv.Sniffer()
     sniffer.preferred = list(SEPARATOR_NAMES.values())  # semicolons before commas, which may be decimal
     try:
