@@ -1,5 +1,6 @@
 """Tables drawn at random from the kinds that users bring, each with a model."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,13 +11,15 @@ import jaxlasso as jl
 KINDS = ("independent", "modules", "factors", "markers", "spectra", "twins")
 FAMILIES = ("gaussian", "gaussian", "binomial", "poisson", "multinomial")
 _BANDS = 15  # in a spectrum
+_ROWS, _COLUMNS = (40, 5000), (10, 50_000)
 
 
 class Job(NamedTuple):
     name: str
-    model: object
+    model: jl.ElasticNet | jl.LogisticNet | jl.PoissonNet
     X: NDArray
     y: NDArray
+    weight: NDArray | None = None
 
 
 def columns(kind: str, n: int, p: int, random: np.random.Generator) -> tuple[NDArray, NDArray]:
@@ -32,6 +35,9 @@ def columns(kind: str, n: int, p: int, random: np.random.Generator) -> tuple[NDA
         X += random.uniform(0.5, 3) * random.standard_normal((n, 3)) @ random.standard_normal((3, p))
     elif kind == "markers":
         X = 1.0 * random.binomial(2, random.uniform(0.05, 0.5, p), (n, p))
+    elif kind == "counts":
+        X = 1.0 * random.poisson(np.exp(random.normal(0.5, 1.5, p) + random.normal(0, 0.3, (n, 1)) + X / 2))
+        return X, X / X.std(axis=0).clip(1)
     elif kind == "twins":
         differences = random.standard_normal((n, 1))
         X[:, 1:2] = X[:, :1] + random.uniform(0.05, 0.4) * differences
@@ -44,12 +50,48 @@ def columns(kind: str, n: int, p: int, random: np.random.Generator) -> tuple[NDA
     return X, X
 
 
-def draw(random: np.random.Generator, n: int, p: int) -> Job:
+def draw(
+    random: np.random.Generator,
+    n: int,
+    p: int,
+    kinds: Sequence[str] = KINDS,
+    l1_ratios: Sequence[float] = (1, 0.5),
+    classes: int = 3,
+) -> Job:
     """From no signal to a strong one, in one to 300 variables."""
-    kind, family, l1_ratio = random.choice(KINDS), random.choice(FAMILIES), float(random.choice([1, 0.5]))
+    kind, family, l1_ratio = random.choice(kinds), random.choice(FAMILIES), float(random.choice(l1_ratios))
     X, causes = columns(kind, n, p, random)
     count, strength = min(random.choice([1, 5, 15, 50, 300]), causes.shape[1]), random.choice([0, 0.5, 1, 2, 4])
-    slopes = random.standard_normal((count, {"multinomial": 3}.get(family, 1)))
+    return with_response(random, X, causes, kind, family, l1_ratio, count, strength, classes)
+
+
+def any_job(random: np.random.Generator) -> Job:
+    """Of any size and penalty. One in five has gaps, and one in five has weights."""
+    n, p = (round(np.exp(random.uniform(*np.log(ends)))) for ends in (_ROWS, _COLUMNS))
+    classes = int(random.integers(3, min(n // 15, 10) + 1)) if n >= 45 else 3
+    job = draw(random, n, p, (*KINDS, "counts"), (1, 1, 0.9, 0.5, 0.5, 0.1, 0), classes)
+    if random.random() < 0.2:
+        job.X[random.random((n, p)) < 0.03] = np.nan
+        job = job._replace(name=job.name + ", gaps", model=job.model.set_params(missing="mean"))
+    if random.random() < 0.2:
+        job = job._replace(name=job.name + ", weights", weight=random.gamma(4, 0.25, n))
+    return job
+
+
+def with_response(
+    random: np.random.Generator,
+    X: NDArray,
+    causes: NDArray,
+    kind: str,
+    family: str,
+    l1_ratio: float,
+    count: int,
+    strength: float,
+    classes: int = 3,
+) -> Job:
+    """`count` of the `causes` add up to a signal whose sd is `strength`."""
+    n, p = X.shape
+    slopes = random.standard_normal((count, classes if family == "multinomial" else 1))
     signal = causes[:, random.choice(causes.shape[1], count, replace=False)] @ slopes
     signal = strength * (signal - signal.mean(axis=0)) / signal.std(axis=0)
     if family == "gaussian":
@@ -59,5 +101,6 @@ def draw(random: np.random.Generator, n: int, p: int) -> Job:
     else:
         by_class = signal if family == "multinomial" else np.c_[np.zeros(n), signal]
         model, y = jl.LogisticNet, (1.5 * by_class + random.gumbel(size=by_class.shape)).argmax(axis=1)
-    name = f"{n} × {p} {kind}, {family}, l1_ratio {l1_ratio:g}, {count} effects of strength {strength:g}"
+    outcome = f"{classes} classes" if family == "multinomial" else family
+    name = f"{n} × {p} {kind}, {outcome}, l1_ratio {l1_ratio:g}, {count} effects of strength {strength:g}"
     return Job(name, model(l1_ratio=l1_ratio), X, y)
