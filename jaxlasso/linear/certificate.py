@@ -27,7 +27,9 @@ def allowance(coef: Array, l1: Array, total: Array, limits: Limits) -> Float[Arr
     """
     size = jnp.abs(coef)
     share = jnp.fmin(limits.tol * total / (5 * (l1 @ size)), _LOOSEST)
-    return jnp.where(limits.exact, 0, share) * l1 + ROUNDING * jnp.sqrt(total) + _CANCELLING * size.sum()
+    # That bound on the rounding is generous, so it is no reason to stop short of the tolerance.
+    cancelled = jnp.minimum(_CANCELLING * size.sum(), jnp.where(l1 > 0, share * l1, jnp.inf))
+    return jnp.where(limits.exact, 0, share) * l1 + ROUNDING * jnp.sqrt(total) + cancelled
 
 
 def is_optimal(gradient: Array, coef: Array, l1: Array, l2: Array, terms: Terms, allowed: Array) -> Bool[Array, ""]:

@@ -39,7 +39,9 @@ class _Progress(NamedTuple):
     error: Array  # the largest pull after the last round, over its allowance
     stale: Array  # the inverse no longer makes the error fall fast
     full: Array  # a column must enter, and no slot is empty
-    careful: Array  # the support is nearly singular, so at this point the inverse is rebuilt after every exchange
+    # The support is nearly singular, and an updated inverse has lost the digits that an entering column needs. So at
+    # this point columns enter by a rebuild, and one follows every pivot.
+    careful: Array
 
 
 class _Pivots(NamedTuple):
@@ -96,25 +98,28 @@ def resume(
         l1, l2 = path.at(progress.point, terms)
         allowed = certificate.allowance(fit.coef, l1, total, limits.at(progress.point))
         budget = jnp.where(progress.careful, 2, most_steps - progress.steps) * may_advance(fit, progress)
-        tried, pivots, crowded = _round(problem, terms, l1, l2, allowed, fit, budget)
+        tried, pivots, crowded = _round(problem, terms, l1, l2, allowed, fit, budget, ~progress.careful)
         worse = ~(_rise(fit, tried, l1, l2) <= allowed @ jnp.abs(tried.coef - fit.coef))
+        was_inside = is_inside(fit.coef)
         coef, residual, gradient = (jnp.where(worse, *pair) for pair in zip(fit[:3], tried[:3], strict=True))
         fit = _Fit(coef, residual, gradient, tried.inverse)
         pull = jnp.maximum(*certificate.pulls(fit.gradient - l2 * fit.coef, fit.coef, l1, terms))
         error = jnp.where(pull > allowed, pull / allowed, 0).max()
-        steps, idle = progress.steps + jnp.maximum(pivots, 1), progress.idle + (worse | (pivots == 0))
+        inside = is_inside(fit.coef)
+        has_changed = jnp.where(progress.careful, (inside != was_inside).any(), ~worse & (pivots > 0))
+        steps, idle = progress.steps + jnp.maximum(pivots, 1), progress.idle + ~has_changed
         full = crowded & (pivots == 0) & (error > 0.5 * progress.error)
         done = (error == 0) | (steps >= most_steps) | (idle >= _MOST_IDLE_ROUNDS)
         careful = progress.careful | worse
+        must_change = ((pull > allowed) & ~inside).any()
         if is_rough:
-            must_change = (pull > allowed) & ~is_inside(fit.coef)
-            done |= ~(must_change.any() | careful)
+            done |= ~(must_change | careful)
         # On a settled support a round cuts the error by the inverse's own accuracy, so a slow fall shows its age.
         # That takes two rounds at one point to see, and is acted on once in a few, in case rounding is the cause.
         first_sign = jnp.where(steps == idle, 2, 1)
         is_due = idle % _ROUNDS_PER_REBUILD == first_sign
         is_slow = (pivots == 0) & (error > slowest * progress.error) & is_due
-        stale = worse | is_slow | (careful & (pivots > 0))
+        stale = worse | is_slow | (careful & ((pivots > 0) | must_change))
         coefs, counts = with_row(coefs, progress.point, fit.coef), with_row(counts, progress.point, steps)
         going = ~done
         progress = _Progress(
@@ -130,10 +135,15 @@ def resume(
 
     def maintain_then_advance(state: tuple[_Fit, _Progress, Array, Array]) -> tuple[_Fit, _Progress, Array, Array]:
         fit, progress, coefs, counts = state
-        inside = is_inside(fit.coef)
-        now, last = (path.at(point, terms)[1] for point in (progress.point, path.count - 1))
-        l2 = jnp.maximum(now * (1 - 0.7 * slowest), jnp.minimum(last, now))  # aimed at the points to come
-        kept = once_if(progress.stale & unfinished(progress), lambda old: old.rebuilt(problem, inside, l2), fit.inverse)
+
+        def rebuilt(old: Inverse) -> Inverse:
+            (l1, now), last = path.at(progress.point, terms), path.at(path.count - 1, terms)[1]
+            l2 = jnp.maximum(now * (1 - 0.7 * slowest), jnp.minimum(last, now))  # aimed at the points to come
+            pull = jnp.maximum(*certificate.pulls(fit.gradient - now * fit.coef, fit.coef, l1, terms))
+            most_pulled = jnp.arange(len(pull)) == first_least(-pull)[1]
+            return old.rebuilt(problem, 2 * is_inside(fit.coef) + (most_pulled & progress.careful & (pull > 0)), l2)
+
+        kept = once_if(progress.stale & unfinished(progress), rebuilt, fit.inverse)
         kept = once_if(~has_room(kept) & unfinished(progress), Inverse.flushed, kept)
         return lax.while_loop(
             lambda state: may_advance(*state[:2]),
@@ -163,7 +173,14 @@ def _rise(old: _Fit, new: _Fit, l1: Array, l2: Array) -> Array:
 
 
 def _round(
-    problem: Quadratic, terms: Terms, l1: Array, l2: Array, allowed: Array, fit: _Fit, most_pivots: Array
+    problem: Quadratic,
+    terms: Terms,
+    l1: Array,
+    l2: Array,
+    allowed: Array,
+    fit: _Fit,
+    most_pivots: Array,
+    may_enter: Array,
 ) -> tuple[_Fit, Array, Array]:
     """Returns the better fit, the number of pivots, and whether a column was kept out for want of a slot."""
     features, inverse = len(fit.coef), fit.inverse
@@ -177,7 +194,7 @@ def _round(
         largest(~inverse.free, count),
     )
     is_vacant, candidate_urge = ~rows(inverse.free, vacant), rows(urge, candidates)
-    waiting = is_vacant & (candidate_urge > -jnp.inf)
+    waiting = is_vacant & (candidate_urge > -jnp.inf) & may_enter
     crowded = ~is_vacant[0] & (candidate_urge[0] > 1)
 
     # Candidates move into empty slots now, so that one product gives all of their Gram entries.

@@ -48,10 +48,10 @@ class Inverse(NamedTuple):
         matrix = jnp.where(self.free[:, None] & self.free, matrix, 0)
         return self._replace(matrix=matrix, gains=jnp.zeros_like(self.gains), pending=jnp.int32(0))
 
-    def rebuilt(self, problem: Quadratic, free: Bool[Array, " features"], l2: Float[Array, " features"]) -> Inverse:
-        """Factorised afresh for the `free` columns, or as many of them as there are slots."""
-        position = indexing.largest(free, len(self.free))
-        used, own = indexing.rows(free, position), indexing.rows(problem.rows, position)
+    def rebuilt(self, problem: Quadratic, claim: Array, l2: Float[Array, " features"]) -> Inverse:
+        """Factorised afresh for the columns with any `claim`, or those with the most if the slots run out."""
+        position = indexing.largest(claim, len(self.free))
+        used, own = indexing.rows(claim, position) > 0, indexing.rows(problem.rows, position)
         both, identity = used[:, None] & used, jnp.eye(len(used))
         gram = problem.products(own, position) + identity * (indexing.rows(l2, position) + JITTER)
         root = inverse_root(jnp.where(both, gram, identity))
