@@ -164,9 +164,11 @@ def _extended(
     if not (deeper := np.flatnonzero(rules.wants_another_decade(mean, deep, level))).size:
         return found
     # One more launch solves all further decades; each task then keeps those that it would have asked for.
-    rest = [tasks[t] for t in deeper]
-    more = _by_folds(model, data, weight, rest, row_sets.take(deeper), deep.take(deeper), metric, along=False)
-    mean[deeper] = more.mean_and_error[0]
+    assert deep.depth is not None
+    rest, further = [tasks[t] for t in deeper], np.flatnonzero((deep.depth[deeper] > 0).any(axis=0))
+    own = deep.take(deeper).select(further, deep.shape)
+    more = _by_folds(model, data, weight, rest, row_sets.take(deeper), own, metric, along=False)
+    mean[deeper[:, None], further] = more.mean_and_error[0]
     while (grows := rules.wants_another_decade(mean, deep, level)).any():
         level += grows
     grid, kept = deep.to_depth(level)
@@ -174,7 +176,7 @@ def _extended(
     def merged(first: np.ndarray, second: np.ndarray, fill: Any) -> np.ndarray:
         whole = np.full((*first.shape[:2], deep.size), fill, first.dtype)
         whole[:, :, shown] = first
-        whole[deeper, : second.shape[1]] = second
+        whole[np.ix_(deeper, range(second.shape[1]), further)] = second
         return np.where(grid.present[:, None], whole[:, :, kept], fill)
 
     measures = {name: merged(values, more.measures[name], np.nan) for name, values in found.measures.items()}
