@@ -10,6 +10,7 @@ import numpy as np
 from jaxlasso.core.arrays import AnyArray
 
 _FEW_ROWS = 48
+_BAND = 224  # rows of a large Gram matrix, which are mirrored while they are in cache
 
 
 def pick(values: AnyArray, index: AnyArray) -> AnyArray:
@@ -40,7 +41,14 @@ def largest(scores: AnyArray, count: int) -> AnyArray:
 
 def gram(x: AnyArray) -> AnyArray:
     """x xᵀ for each lane. NumPy would compute one triangle and mirror it, which can take longer than the other does."""
-    _, size, rows = x.shape
+    lanes, size, rows = x.shape
+    if isinstance(x, np.ndarray) and size > 4 * _BAND:
+        product = np.empty((lanes, size, size))
+        for first in range(0, size, _BAND):
+            band, last = slice(first, first + _BAND), first + _BAND
+            np.matmul(x[:, band], x[:, :last].mT, out=product[:, band, :last])
+            product[:, :first, band] = product[:, band, :first].mT
+        return product
     thrashes_cache = size % 128 == 0  # the entries of a column then fall in a few of its sets
     return x @ (x.copy() if rows <= _FEW_ROWS * (4 if thrashes_cache else 1) else x).mT
 

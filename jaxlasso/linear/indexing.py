@@ -23,7 +23,7 @@ def largest(scores: Float[Array, " k"], count: int) -> Int[Array, " count"]:
 
 def transposed(matrix: Array) -> Array:
     """A transposed copy. Left to itself, XLA folds the transposition into a product, which then runs at half speed."""
-    return lax.optimization_barrier(matrix.T)
+    return lax.optimization_barrier(matrix.mT)
 
 
 def inner(few: Array, many: Float[Array, "k width"]) -> Array:

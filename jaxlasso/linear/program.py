@@ -21,12 +21,14 @@ from jaxlasso.linear.indexing import row, with_row
 from jaxlasso.linear.likelihood import Likelihood
 from jaxlasso.linear.penalties.relaxed import Relaxed
 from jaxlasso.linear.quadratic import GramForm, Limits, Path, Quadratic, Solved, Terms
-from jaxlasso.linear.solvers import active_set, coordinate, dual_newton, homotopy, newton, splitting
+from jaxlasso.linear.solvers import active_set, coordinate, dual_newton, homotopy, newton, spectral
+from jaxlasso.linear.solvers.splitting import path as splitting
 
 SOLVERS: dict[str, Callable[..., Solved]] = {
     "homotopy": homotopy.solve,
     "active_set": active_set.solve,
     "splitting": splitting.solve,
+    "spectral": spectral.solve,
     "dual_newton": dual_newton.solve,
     "cd": coordinate.solve,
 }
@@ -52,13 +54,15 @@ class Outcome(NamedTuple):
 
 
 def solve_stretch(shared: tuple[()], task: Task, *, solver: str, slots: int, loss: Loss) -> Outcome:
-    """Under a loss that is not quadratic, `solver` minimises the quadratic model in each Newton step.
+    """Under a loss that is not quadratic, any `solver` but splitting minimises the quadratic model in each Newton step.
 
     The problem holds its own loss. It is named here too, so that the engine can tell whether it is the package's own.
     """
     problem, terms, path, limits, start = task
     if isinstance(problem, Likelihood):
-        solve, judge = partial(newton.solve, problem, slots=slots, inner=solver), problem.certify
+        judge, solve = problem.certify, partial(newton.solve, problem, slots=slots, inner=solver)
+        if solver == "splitting":
+            solve = partial(splitting.solve, problem)
     else:
         quadratic = problem
         solve = partial(SOLVERS[solver], quadratic, slots=slots)

@@ -53,7 +53,7 @@ def solve_ridge(shared: Shared, lane: Lane, *, metric: Metric | None, keep: bool
     is_tall = len(z) <= z.shape[1]
     by_row = z.T if is_tall else transposed(z)
     gram, right = (gram_of(z), z @ target) if is_tall else (gram_of(by_row), target)
-    solve = partial(_by_eigenvalues, gram, right, lane.alpha)
+    solve = partial(by_eigenvalues, gram, right, lane.alpha)
     if len(lane.alpha) == 1:
         is_safe = lane.alpha[0] > _WELL_POSED * jnp.trace(gram)
         weights, size = lax.cond(is_safe, partial(_by_cholesky, gram, right, lane.alpha), solve)
@@ -71,7 +71,7 @@ def solve_ridge(shared: Shared, lane: Lane, *, metric: Metric | None, keep: bool
     return Result(size, mean_square, loss, coef, intercept, own.mean + table.pivot if keep else None)
 
 
-def _by_eigenvalues(gram: Array, right: Array, alpha: Array) -> tuple[Array, Array]:
+def by_eigenvalues(gram: Array, right: Array, alpha: Array) -> tuple[Array, Array]:
     """(gram + alpha)⁻¹ · right within the span of `gram`, and the hat matrix's trace, for each alpha."""
     spectrum, vectors = jnp.linalg.eigh(gram.T, symmetrize_input=False)
     inverse = jnp.where(spectrum > _NULL * spectrum[-1], design.reciprocal(spectrum + alpha[:, None]), 0)

@@ -30,8 +30,11 @@ CASES = {  # the model, its table, and a solver that it must use
     "reweighted": (jl.MCP(), WIDE, "active_set"),
     "reweighted classes": (jl.LogisticNet(l1_ratio=1, penalty="mcp"), (60, 8), "active_set"),
     "nearly ridge": (jl.ElasticNet(l1_ratio=0.01), WIDE, "dual_newton"),
+    "ridge": (jl.ElasticNet(l1_ratio=0), WIDE, "spectral"),
     "coordinate descent": (jl.Lasso(solver="cd"), (60, 8), "cd"),
     "three classes": (jl.LogisticNet(l1_ratio=1, penalty_factor={0: 0}), WIDE, "active_set"),
+    "three classes, split": (jl.LogisticNet(), (90, 400), "splitting"),
+    "three classes, ridge": (jl.LogisticNet(l1_ratio=0), (32, 60), "splitting"),
 }
 
 

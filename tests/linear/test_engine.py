@@ -30,10 +30,10 @@ def test_all_tables_of_50_to_400_rows_plan_on_eight_programs(loss, has_l2):
     programs = set()
     for rows in range(50, 401, 5):
         for columns in (1000, 2500, 20_000):
-            kinds = {"has_l1": True, "has_l2": has_l2, "l2_varies": has_l2, "is_plain": True}
+            kinds = {"has_l1": True, "has_l2": has_l2, "l2_varies": has_l2, "is_plain": True, "is_penalised": True}
             others = dict.fromkeys(("has_refits", "wants_cd", "wants_float32"), False)
             attempts = plan.plan(plan.Shape(loss, rows, 3 * rows // 4, columns, 100, **kinds, **others))
-            programs |= {own[:5] for own in attempts if own.is_expected or own is attempts[0]}
+            programs |= {own[:6] for own in attempts if own.is_expected or own is attempts[0]}
             assert attempts[-1].is_whole and not attempts[-1].may_give_up
     assert len(programs) <= 8
 

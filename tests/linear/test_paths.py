@@ -168,6 +168,27 @@ def test_ridge_solves_the_normal_equations(shape, unpenalised):
         assert fits.to_frame()["size"][point] == pytest.approx(np.trace(Z @ smoother), rel=1e-4)
 
 
+@pytest.mark.parametrize("shape", [TALL, SMALL_WIDE])
+def test_a_path_with_no_l1_solves_the_normal_equations(shape, launched):
+    X, y = simulate(*shape)
+    factor, alphas = np.random.default_rng(0).uniform(0.5, 2, shape[1]), np.geomspace(1e3, 1e-3, 20)
+    Z, _, sd = standardise(X)
+    fits = jl.fit_grid(jl.ElasticNet(l1_ratio=0, penalty_factor=factor), X, y, {"alpha": alphas})
+    for coef, alpha in zip(fits.coef[0], alphas, strict=True):
+        expected = np.linalg.solve(Z.T @ Z + len(y) * alpha * np.diag(factor), Z.T @ (y - y.mean()))
+        assert_allclose(coef, expected / sd, atol=1e-9)
+    assert launched == {("whole", "spectral")}
+
+
+@pytest.mark.parametrize("shape", [(150, 80), (45, 600)])
+def test_the_lasso_is_certified_on_smooth_spectra_with_next_to_no_noise(shape):
+    rng, (n, p) = np.random.default_rng(0), shape
+    heights = rng.standard_normal((n, 30))
+    bands = np.exp(-(((np.linspace(0, 1, p) - rng.random((30, 1))) / 0.2) ** 2))
+    X, y = heights @ bands + 1e-5 * rng.standard_normal(shape), heights[:, :5].sum(axis=1)
+    assert_certified(jl.Lasso(), X, y, {"alpha": np.geomspace(1, 3e-6, 60)})
+
+
 def test_the_automatic_grid_starts_where_the_first_column_enters():
     for shape, floor in ((TALL, 1e-4), (SMALL_WIDE, 1e-2)):
         X, y = simulate(*shape)

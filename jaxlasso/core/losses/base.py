@@ -26,6 +26,11 @@ class Derivatives(NamedTuple, Generic[Values]):
     diagonal: Values
     coupling: Values | None = None
 
+    @property
+    def own(self) -> Values:
+        """The Hessian's diagonal entries."""
+        return self.diagonal if self.coupling is None else self.diagonal - self.coupling**2
+
 
 class Separation(NamedTuple):
     """How a loss can fall for ever along one direction of the coefficients, so that no fit is best."""

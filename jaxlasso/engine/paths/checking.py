@@ -45,10 +45,11 @@ class Check:
             entry, error = job.steps.fetch(strongest(*given, coarse=has_coarse))
             passed = before_first(~(entry + error <= limit))
             # Float64 decides wherever float32 cannot, so that the outcome is the same as without it.
-            unsure = np.flatnonzero(np.minimum(before_first(entry - error > limit), accepted) > passed)
-            if has_coarse and unsure.size:
-                exact, _ = strongest(*job.steps.take(given, unsure), coarse=False)
-                passed[unsure] = before_first(~(exact <= limit[unsure]))
+            may_pass = np.minimum(before_first(entry - error > limit), accepted)
+            if has_coarse and (unsure := np.flatnonzero(may_pass > passed)).size:
+                doubt = slice(passed[unsure].min(), may_pass[unsure].max())
+                exact, _ = strongest(*job.steps.take((*given[:3], residual[:, doubt]), unsure), coarse=False)
+                passed[unsure] = doubt.start + before_first(~(exact <= limit[unsure, doubt]))
             accepted = np.minimum(accepted, passed)
             is_coarse_enough &= bool((error < _RANKS_WELL * limit).all())
             residuals.append(residual)

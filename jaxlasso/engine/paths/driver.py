@@ -56,7 +56,8 @@ class _Going(NamedTuple):
     rows: np.ndarray  # how many it trains on
     stop: np.ndarray  # the first of the route that is not yet accepted
     support: np.ndarray
-    ahead: np.ndarray  # the support that it is heading for
+    taken: np.ndarray  # seats; more than the support where the predictors take them in turns
+    ahead: np.ndarray  # the seats that it is heading for
     failures: np.ndarray
     gave_up: np.ndarray
 
@@ -65,7 +66,9 @@ class _Going(NamedTuple):
         return np.asarray(self.stop < self.route.length)
 
     def suits(self, attempt: Attempt) -> np.ndarray:
-        has_room = (self.support <= attempt.room) & (self.ahead <= attempt.room_ahead)
+        has_room = ((self.taken if attempt.turns > 1 else self.support) <= attempt.room) & (
+            self.ahead <= attempt.room_ahead
+        )
         is_defeated = (self.failures >= _MOST_FAILURES) | (self.gave_up & attempt.may_give_up)
         return np.asarray(self.is_unfinished & has_room & ~is_defeated)
 
@@ -84,7 +87,9 @@ def drive(job: Job, batch: Batch) -> Iterator[float]:
     if not job.attempts[0].is_whole:
         route = route.with_waypoints(np.asarray(top))
     rows = np.count_nonzero(batch.share, axis=1)
-    going = _Going(batch.number, route, rows, stop=none, support=none, ahead=none, failures=none, gave_up=none > 0)
+    going = _Going(
+        batch.number, route, rows, stop=none, support=none, taken=none, ahead=none, failures=none, gave_up=none > 0
+    )
     waiting = [(_Standing(lane, watch, place), going)]
     for attempt in job.attempts:
         parties, waiting = waiting, []
@@ -134,7 +139,16 @@ def _round(job: Job, attempt: Attempt, standing: _Standing, going: _Going) -> _P
     each = np.ones(len(point), np.int32)
     limits = Limits(tol=job.tol * each, max_iter=job.max_iter * each, exact=is_exact, samples=1.0 * going.rows)
     seats, task, z = job.steps(working_set.first_task)(
-        job.shared, lane, watch, place, path, limits, loss=job.loss, size=attempt.seats, rows=attempt.rows
+        job.shared,
+        lane,
+        watch,
+        place,
+        path,
+        limits,
+        loss=job.loss,
+        size=attempt.seats,
+        rows=attempt.rows,
+        turns=attempt.turns,
     )
     fits = fit(job, attempt, seats, task, is_exact)
     reached = accepted = np.asarray(fits[-1].reached)
@@ -155,9 +169,17 @@ def _round(job: Job, attempt: Attempt, standing: _Standing, going: _Going) -> _P
         return standing, going
     forecasts = [] if check is None or watch is None else check.forecasts(job, lane, watch, path, reached)
     place, sizes = job.steps(working_set.moved)(
-        place, seats, fits[0].coef, accepted, reached, forecasts, is_exact=attempt.solver == "homotopy"
+        place,
+        seats,
+        fits[0].coef,
+        accepted,
+        reached,
+        forecasts,
+        is_exact=attempt.solver == "homotopy",
+        turns=attempt.turns,
     )
-    support, last = np.asarray(sizes).T
-    ahead = np.where(reached > 0, np.maximum(last, 2 * support - going.support), going.ahead)
-    going = going._replace(support=np.where(reached > 0, support, going.support), ahead=ahead)
+    support, taken, last = np.asarray(sizes).T
+    ahead = np.where(going.gave_up & attempt.may_give_up, support, np.maximum(last, 2 * taken - going.taken))
+    support, taken, ahead = np.where(reached > 0, [support, taken, ahead], [going.support, going.taken, going.ahead])
+    going = going._replace(support=support, taken=taken, ahead=ahead)
     return standing._replace(place=place), going

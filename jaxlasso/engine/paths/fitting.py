@@ -18,8 +18,6 @@ from jaxlasso.linear.quadratic import DataForm, GramForm, Limits, Path, Quadrati
 from jaxlasso.linear.rounds.working_set import Seats, next_task
 
 _EXACT_SHARE = 1e-4  # of the tolerance, for a fit that is handed to the user
-# Splitting spends its time in long elementwise loops, so a slower compile pays, but for small working sets.
-_SOON_SOLVED = 512
 _LAUNCH_BYTES = 2**22  # lanes are launched together up to this size; past it the copies cost more than the calls
 
 
@@ -69,7 +67,9 @@ def prepare(job: Job, attempt: Attempt) -> None:
         problem = DataForm(array(seats, rows), array(rows))
     else:
         y, ridge = array(predictors, rows), None if job.penalty.ridge is None else array(seats)
-        problem = Likelihood(job.loss, array(seats, rows), array(predictors, seats), y, y, array(rows), array(), ridge)
+        problem = Likelihood(
+            job.loss, array(attempt.columns, rows), array(predictors, seats), y, y, array(rows), array(), ridge
+        )
     path = Path(array(points), array(points), array(dtype=np.int32))
     limits = Limits(array(), array(dtype=np.int32), array(points, dtype=np.bool_), array())
     task = Task(problem, Terms(*[array(seats)] * len(Terms._fields)), path, limits, array(seats))
@@ -87,13 +87,12 @@ def _launcher(job: Job, attempt: Attempt, solver: str) -> launch.Launcher:
     slots = attempt.slots
     if solver == "homotopy":  # it holds no inverse, and on all columns it seldom has a second round to start
         slots = int(not attempt.is_whole)
-    held = attempt.seats * ((attempt.rows or attempt.seats) + 2 * attempt.points)
     relaxes = solver == "homotopy" and isinstance(job.penalty.refit, Relaxed) and not (job.penalty.l2 > 0).any()
+    held = attempt.columns * (attempt.rows or attempt.seats) + 2 * attempt.seats * attempt.points
     return launch.Launcher(
         solve_relaxed if relaxes else solve_stretch,
         static=(("slots", slots),) if relaxes else (("solver", solver), ("slots", slots), ("loss", job.loss)),
         platform=job.steps.platform,
         lane_bytes=8 * (2 * held + 3 * slots**2),
         batch_bytes=_LAUNCH_BYTES,
-        quick_compile=solver != "splitting" or not (attempt.is_whole or attempt.seats > _SOON_SOLVED),
     )

@@ -16,7 +16,7 @@ from typing import NamedTuple
 from jaxlasso.core.losses.base import Loss
 from jaxlasso.engine.padding import fine_class, size_class
 from jaxlasso.linear.rounds.state import intercept_seats
-from jaxlasso.linear.solvers.splitting import BLOCK
+from jaxlasso.linear.solvers.splitting.path import BLOCK
 
 # Points in a round. Those past the first that fails its check are wasted, which costs the homotopy so little that it
 # takes more: a third of an automatic grid, or on large working sets two thirds.
@@ -27,7 +27,8 @@ _LONG_PATH = 16  # points
 _SMALL_TABLE = 512  # rows
 _FEW_ROWS = 128  # with no more, an active-set inverse is cheap enough to rebuild as l2 falls
 _LARGEST_GRAM = 2048  # columns
-_LARGEST_HOMOTOPY = 1280  # columns; past this, sweeping its whole matrix costs more than an active set's inverse
+_LARGEST_HOMOTOPY = 4096  # columns; past this, sweeping its whole matrix costs more than an active set's inverse
+_DEAR_SEATS = 1280  # from here, a round costs more than compiling the next class does
 _LEAST_SEATS, _MOST_FIRST_SEATS = 128, 320
 _ONE_STAGE = 208  # rows, or slots; with no more, a smaller Newton program would save less than it costs to compile
 _IN_CACHE = 256  # slots; one class larger, a Newton program leaves a core's cache and takes half as long again
@@ -35,6 +36,7 @@ _GROWTH = 1.53  # from a support to its working set, and from one set to the nex
 _SLOT_SHARE = 0.61  # of the seats: likewise just under a step down
 _INNER_SHARE = 0.76  # of a table's rows, in the folds that solve whole paths
 _NET_SUPPORT = 1.2  # for each of a table's rows, in an inner fold's elastic net
+_UNEVEN = 1.2  # the largest of the predictors' supports, over their mean
 _CROWDED = 0.75  # the share of a working set that a support may fill
 _CROWDED_SPLIT = 0.86  # for splitting, whose next program takes twice as long
 
@@ -44,6 +46,7 @@ class Attempt(NamedTuple):
 
     solver: str
     seats: int
+    turns: int  # the predictors, if they take the seats in turns; else 1
     slots: int  # the most non-zero coefficients that an inverse can hold
     rows: int | None  # None for a Gram matrix
     points: int
@@ -53,9 +56,14 @@ class Attempt(NamedTuple):
     is_expected: bool  # a whole path usually comes this far
 
     @property
+    def columns(self) -> int:
+        """That are gathered. With seats for everything, the predictors share them."""
+        return self.seats // self.turns if self.is_whole else self.seats
+
+    @property
     def may_give_up(self) -> bool:
         """These solvers are the fastest, but rounding or poor conditioning can defeat them."""
-        return self.solver in ("homotopy", "splitting")
+        return self.solver in ("homotopy", "splitting", "spectral")
 
     @property
     def reach(self) -> float:
@@ -78,7 +86,8 @@ class Shape:
     has_l1: bool
     has_l2: bool
     l2_varies: bool  # along a path
-    is_plain: bool  # no bounds and no unpenalised column, and every path starts with a positive l1
+    is_plain: bool  # no bounds and no unpenalised column, and every path starts with a positive l1, if any does
+    is_penalised: bool  # at every point
     has_refits: bool
     wants_cd: bool
     wants_float32: bool
@@ -91,7 +100,7 @@ class Shape:
 
     @property
     def everything(self) -> int:
-        return fine_class(self.loss.predictors * self.columns + intercept_seats(self.loss))
+        return self.loss.predictors * fine_class(self.columns + (intercept_seats(self.loss) > 0))
 
     def is_part(self, seats: int) -> bool:
         """Whether so many seats make a working set. Near the whole of a narrow table, the checks would not pay."""
@@ -102,7 +111,7 @@ class Shape:
         seats = first
         while self.has_l1 and self.is_part(seats):
             yield seats
-            seats = _wider(seats)
+            seats = _wider(seats) if seats < _DEAR_SEATS else fine_class(seats + 1)
         yield self.everything
 
     def attempt(self, solver: str, seats: int, slots: int, is_gram: bool, expected_seats: int = 0) -> Attempt:
@@ -111,18 +120,19 @@ class Shape:
         room = math.inf if is_whole else (_CROWDED_SPLIT if solver == "splitting" else _CROWDED) * seats
         if solver == "active_set" and slots < seats:
             room = min(room, slots - 4)  # a few slots hold the columns that are about to enter
-        points = _STRETCH
+        points, turns = _STRETCH, self.loss.predictors if is_whole or solver == "splitting" else 1
         if solver == "homotopy":
             points = _HOMOTOPY_STRETCH if seats <= _SMALL_TABLE else _LONGEST_HOMOTOPY_STRETCH
         return Attempt(
             solver=solver,
             seats=seats,
+            turns=turns,
             slots=slots,
             rows=None if is_gram else self.row_class,
-            points=_WHOLE_STRETCH if is_whole else points,
+            points=_WHOLE_STRETCH if is_whole and (is_gram or solver != "splitting") else points,
             is_whole=is_whole,
             room=room,
-            room_ahead=math.inf if seats >= expected_seats else seats if solver == "splitting" else room,
+            room_ahead=math.inf if is_whole or seats >= expected_seats else seats if solver == "splitting" else room,
             is_expected=seats <= expected_seats and self.points >= _LONG_PATH,
         )
 
@@ -158,9 +168,12 @@ def _for_least_squares(shape: Shape) -> Iterator[Attempt]:
     # A wide refit follows waypoints, and so can use the program of the folds that chose it.
     suits_splitting = (is_long and shape.l2_varies) or (shape.has_l2 and shape.points == 1 and not is_tall)
     suits_splitting = (suits_splitting and (is_tall or rows > _FEW_ROWS)) or (is_long and shape.wants_float32)
-    suits_homotopy = shape.is_plain and not shape.l2_varies and (is_tall or not shape.has_l2)
+    suits_homotopy = shape.is_plain and shape.has_l1 and not shape.l2_varies and (is_tall or not shape.has_l2)
     covered = 0  # the seats that the first choice of solver goes up to
-    if suits_splitting and shape.has_l1 and not shape.has_refits:
+    if not shape.has_l1 and shape.is_plain and is_long and not shape.has_refits:
+        covered = everything
+        yield shape.attempt("spectral", everything, 0, shape.columns <= shape.rows, everything)
+    elif suits_splitting and shape.has_l1 and not shape.has_refits:
         covered = everything
         yield from (shape.attempt("splitting", seats, 0, is_tall or seats <= _wider(rows), enough) for seats in widths)
     elif suits_homotopy:
@@ -190,6 +203,9 @@ def _for_newton_steps(shape: Shape) -> Iterator[Attempt]:
             stages.insert(0, stages[0] // 2)
     elif enough == fine_class(_IN_CACHE + 1):  # a path that ends early seldom gets past the cache
         stages.insert(0, expected := _IN_CACHE)
+    if _suits_splitting(shape, enough):
+        yield from _split_likelihood(shape, enough)
+        expected = 0
     seats = 0
     if shape.has_l1 and everything > min(most, _SMALL_TABLE):
         for slots in itertools.chain(stages, (enough << k for k in itertools.count(1))):
@@ -200,3 +216,28 @@ def _for_newton_steps(shape: Shape) -> Iterator[Attempt]:
         yield shape.attempt("active_set", everything, everything, False)
     for wider in shape.widths(seats or everything):
         yield shape.attempt("dual_newton", wider, 0, False)
+
+
+def _suits_splitting(shape: Shape, support: int) -> bool:
+    """Where a Hessian is dear. On far more rows than coefficients one lasts long, and Newton steps are faster."""
+    everything = shape.everything
+    if shape.has_refits or not shape.is_penalised or 2 * everything <= shape.row_class:
+        return False
+    if not shape.has_l1:
+        return everything > _LEAST_SEATS
+    if shape.loss.predictors > 1:
+        return everything > _SMALL_TABLE and support > _ONE_STAGE
+    return min(support, everything) > _IN_CACHE
+
+
+def _split_likelihood(shape: Shape, support: int) -> Iterator[Attempt]:
+    """For paths that may end with about so large a `support`. Each predictor has as many seats."""
+    predictors, everything = shape.loss.predictors, shape.everything
+    is_large = shape.row_class > _SMALL_TABLE
+    enough = fine_class(support if predictors == 1 else int(_UNEVEN * support / predictors))
+    each = min(enough, _LEAST_SEATS if is_large or predictors > 1 else _MOST_FIRST_SEATS)
+    while shape.has_l1 and shape.is_part(predictors * each):
+        yield shape.attempt("splitting", predictors * each, 0, False, predictors * enough)
+        # A small table goes straight on to all that it is likely to need, which saves compiling.
+        each = max(_wider(each), min(enough, _MOST_FIRST_SEATS) if is_large else enough)
+    yield shape.attempt("splitting", everything, 0, False, predictors * enough if shape.has_l1 else everything)

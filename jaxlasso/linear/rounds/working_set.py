@@ -1,4 +1,8 @@
-"""A working set and its problem. It seats the intercepts first, then its coordinates, then padding."""
+"""A working set and its problem. It seats the intercepts first, then its coordinates, then padding.
+
+The predictors compete for the seats, or else take them in `turns`. With seats for everything they take turns at each
+column, which is then gathered once.
+"""
 
 from __future__ import annotations
 
@@ -23,6 +27,7 @@ class Seats(NamedTuple):
     """A working set, without its padding. Only `terms` and `start` have the intercepts."""
 
     chosen: AnyArray  # coordinates
+    gathered: AnyArray  # their columns, which appear once each if they are shared
     scaling: Scaling
     terms: Terms  # for the coefficients of standardised columns
     start: AnyArray
@@ -31,14 +36,19 @@ class Seats(NamedTuple):
     def intercepts(self) -> int:
         return self.start.shape[1] - self.chosen.shape[1]
 
+    @property
+    def per_column(self) -> int:
+        return self.chosen.shape[1] // self.gathered.shape[1]
+
     def own(self, coef: AnyArray) -> AnyArray:
         """A program's coefficients, without its padding."""
         return coef[..., : self.start.shape[1]]
 
     def columns(self, shared: Shared, lane: Lane, rows: Rows) -> AnyArray:
-        """(seats, rows): ones for the intercepts, then the standardised columns."""
-        z = shared.matrix.standardised(self.chosen % lane.features, rows.position, self.scaling)
-        return after(z.__array_namespace__().ones((len(z), self.intercepts, z.shape[2])), z)
+        """(columns, rows): ones for the intercepts, then the standardised columns."""
+        own = Scaling(*(values[:, :: self.per_column] for values in self.scaling))
+        z = shared.matrix.standardised(self.gathered, rows.position, own)
+        return after(z.__array_namespace__().ones((len(z), self.intercepts // self.per_column, z.shape[2])), z)
 
     def membership(self, lane: Lane) -> AnyArray:
         """(predictors, seats): 1 at each seat's predictor."""
@@ -49,7 +59,9 @@ class Seats(NamedTuple):
     def effect(self, lane: Lane, z: AnyArray, coef: AnyArray) -> AnyArray:
         """(fits, predictors, rows): what each fit adds to the null model's linear predictor."""
         lanes, fits, seats = coef.shape
-        if lane.predictors > 1:
+        if self.per_column > 1:
+            coef = coef.reshape(lanes, fits, -1, self.per_column).mT.reshape(lanes, -1, z.shape[1])
+        elif lane.predictors > 1:
             coef = (coef[:, :, None] * self.membership(lane)[:, None]).reshape(lanes, -1, seats)
         return (coef @ z).reshape(lanes, fits, lane.predictors, -1)
 
@@ -65,9 +77,10 @@ def first_task(
     loss: Loss,
     size: int,
     rows: int | None,
+    turns: int,
 ) -> tuple[Seats, Task, AnyArray | None]:
     """A working set, its elastic net for a program of `size` seats and so many `rows`, and its columns."""
-    seats, curvature = _screen(shared, lane, watch, place, loss, size), lane.null.curvature[:, None]
+    seats, curvature = _screen(shared, lane, watch, place, loss, size, turns), lane.null.curvature[:, None]
     problem, z = _pose(shared, lane, seats, loss, size, rows)
     # An empty seat has both bounds at 0, and an l1 factor of 1.
     terms = Terms(*(padded(values, size) for values in seats.terms))
@@ -88,13 +101,18 @@ def next_task(
     return terms, path, coef[:, 0] if follows_path else coef
 
 
-def _screen(shared: Shared, lane: Lane, watch: Lookout | None, place: Place, loss: Loss, size: int) -> Seats:
+def _screen(
+    shared: Shared, lane: Lane, watch: Lookout | None, place: Place, loss: Loss, size: int, turns: int
+) -> Seats:
     """The support, and then the coordinates that are closest to entering, up to `size` seats in all."""
     xp, priority = place.coef.__array_namespace__(), place.priority
     if watch is not None:
         by_predictor = priority.reshape(len(priority), -1, lane.features).clip(0, ALWAYS) + watch.standing[:, None]
         priority = xp.where(place.coef != 0, np.inf, by_predictor.reshape(priority.shape))
-    chosen = largest(priority, min(size - intercept_seats(loss), priority.shape[1]))
+    lanes, width = len(priority), priority.shape[1] // turns
+    count = min((size - intercept_seats(loss)) // turns, width)
+    by_turn = largest(priority.reshape(-1, width), count).reshape(lanes, turns, count)
+    chosen = (by_turn.mT + width * np.arange(turns)).reshape(lanes, -1)
     column = chosen % lane.features
     own, l1_factor = Scaling(*(pick(values, column) for values in lane.scaling)), pick(lane.l1_factor, column)
     is_usable, scale = l1_factor < np.inf, reciprocal(own.inverse_scale)
@@ -108,7 +126,13 @@ def _screen(shared: Shared, lane: Lane, watch: Lookout | None, place: Place, los
         none = xp.zeros_like(place.intercepts)
         freedom = none + xp.where(shared.has_intercept, np.inf, 0)
         terms = Terms(*map(after, Terms(none, none, -freedom, freedom), terms))
-    return Seats(chosen, own, terms, after(place.intercepts, pick(place.coef, chosen)))
+    return Seats(
+        chosen,
+        column[:, ::turns] if count == width else column,
+        own,
+        terms,
+        after(place.intercepts, pick(place.coef, chosen)),
+    )
 
 
 def _pose(
@@ -136,7 +160,7 @@ def _pose(
         ridge = padded(after(0 * null.level, ridge / null.curvature[:, None]), size)
     likelihood = Likelihood(
         loss=loss,
-        z=padded(z, size, rows),
+        z=padded(z, size // seats.per_column, rows),
         member=padded(seats.membership(lane), size),
         y=repeated_to(train.y, rows),
         offset=repeated_to(train.null, rows),
@@ -156,11 +180,12 @@ def moved(
     forecasts: list[AnyArray],
     *,
     is_exact: bool,
+    turns: int,
 ) -> tuple[Place, AnyArray]:
     """Where each lane goes on from, after a round's fits. One that `reached` no point stays where it was.
 
     That is the first point to be solved again, which is the nearest, unless the solver needs a start that `is_exact`.
-    Also returns the size of the support at the nearest point, and at the last that was reached.
+    Also returns the size of the support at the nearest point, and the seats that it takes there and at the last point.
     """
     xp, coef = place.coef.__array_namespace__(), seats.own(coef)
     ends = pick(coef, xp.stack([xp.minimum(accepted, reached - 1), reached - 1, accepted - 1], axis=1).clip(0))
@@ -175,4 +200,5 @@ def moved(
         coef=xp.where(has_moved[:, None], slopes, place.coef),
         priority=xp.where(reached[:, None] > 0, priority, place.priority),
     )
-    return new, (ends[:, :2] != 0).sum(axis=2)
+    by_turn = (ends[:, :2] != 0).reshape(len(ends), 2, -1, turns).sum(axis=2)
+    return new, after(by_turn[:, :1].sum(axis=2), by_turn.max(axis=2) * turns)

@@ -41,7 +41,17 @@ class _Swept(NamedTuple):
     @classmethod
     def of(cls, gram: Array) -> _Swept:
         # More terms make a column dearer, and a product cheaper.
-        room = 8 if len(gram) <= _FEW_COLUMNS else 16 if len(gram) <= 64 else 32 if len(gram) <= 512 else 64
+        room = (
+            8
+            if len(gram) <= _FEW_COLUMNS
+            else 16
+            if len(gram) <= 64
+            else 32
+            if len(gram) <= 512
+            else 64
+            if len(gram) <= 1280
+            else 128
+        )
         return cls(gram, jnp.zeros((room, len(gram))), jnp.zeros(room), jnp.int32(0))
 
     @property
