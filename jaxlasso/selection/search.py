@@ -176,7 +176,7 @@ def _extended(
     def merged(first: np.ndarray, second: np.ndarray, fill: Any) -> np.ndarray:
         whole = np.full((*first.shape[:2], deep.size), fill, first.dtype)
         whole[:, :, shown] = first
-        whole[np.ix_(deeper, range(second.shape[1]), further)] = second
+        whole[np.ix_(deeper, np.arange(second.shape[1]), further)] = second
         return np.where(grid.present[:, None], whole[:, :, kept], fill)
 
     measures = {name: merged(values, more.measures[name], np.nan) for name, values in found.measures.items()}

@@ -36,6 +36,7 @@ _GROWTH = 1.53  # from a support to its working set, and from one set to the nex
 _SLOT_SHARE = 0.61  # of the seats: likewise just under a step down
 _INNER_SHARE = 0.76  # of a table's rows, in the folds that solve whole paths
 _NET_SUPPORT = 1.2  # for each of a table's rows, in an inner fold's elastic net
+_SEATS_OF_A_CLASS = 104  # at first, on a small table; with 128, transposing them thrashes the cache
 _UNEVEN = 1.2  # the largest of the predictors' supports, over their mean
 _CROWDED = 0.75  # the share of a working set that a support may fill
 _CROWDED_SPLIT = 0.86  # for splitting, whose next program takes twice as long
@@ -235,7 +236,7 @@ def _split_likelihood(shape: Shape, support: int) -> Iterator[Attempt]:
     predictors, everything = shape.loss.predictors, shape.everything
     is_large = shape.row_class > _SMALL_TABLE
     enough = fine_class(support if predictors == 1 else int(_UNEVEN * support / predictors))
-    each = min(enough, _LEAST_SEATS if is_large or predictors > 1 else _MOST_FIRST_SEATS)
+    each = min(enough, _LEAST_SEATS if is_large else _SEATS_OF_A_CLASS if predictors > 1 else _MOST_FIRST_SEATS)
     while shape.has_l1 and shape.is_part(predictors * each):
         yield shape.attempt("splitting", predictors * each, 0, False, predictors * enough)
         # A small table goes straight on to all that it is likely to need, which saves compiling.

@@ -95,9 +95,8 @@ def next_task(
     """The terms, path and start of a refit, from those of the first task and the last fit's `coef`."""
     unit = padded(after(0 * seats.start[:, : seats.intercepts], seats.scaling.unit), coef.shape[2])
     terms, path = refit.pose(coef, terms, path, unit)
-    follows_path = terms.lower.ndim == 2 and (
-        loss.is_quadratic or not refit.frees_slopes
-    )  # else each point starts from its last fit
+    # Otherwise each point starts from its last fit.
+    follows_path = terms.lower.ndim == 2 and (loss.is_quadratic or not refit.frees_slopes)
     return terms, path, coef[:, 0] if follows_path else coef
 
 

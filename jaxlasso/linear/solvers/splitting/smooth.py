@@ -127,7 +127,7 @@ class Predictors:
         if self.has_one_projection:
             gradient = inner(force.reshape(-1, force.shape[-1]), self.z).reshape(coef.shape)
         else:
-            gradient = _times(force, self.z.mT)
+            gradient = (self.z @ transposed(force.swapaxes(0, 1))).transpose(2, 0, 1)
         gap = problem.gap(local, gradient.reshape(len(coef), -1), coef.reshape(len(coef), -1), *_flat(penalty))
         return Seen(gap, gradient, eta, force)
 
