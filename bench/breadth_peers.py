@@ -12,6 +12,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from bench.breadth_cases import ALPHA, CASES, FOLDS, awkward_files, problem, simulate, write_csv
 from bench.certificate import TARGET
@@ -48,7 +49,8 @@ def fastest(peers, task, folder, fit=ALL_ROWS):
         found[peer][0].stop()
     pool, setting, _ = found[best]
     atexit.register(pool.stop)
-    return best, lambda tasks, keep=False: pool.map(tasks, setting, keep)
+    lone = setting._replace(threads=CORES)
+    return best, lambda tasks, keep=False: pool.map(tasks, lone if len(tasks) == 1 else setting, keep)
 
 
 def tuned(run, folds, refits):
@@ -90,7 +92,7 @@ def calls(name, size, folder):
     if peer == "glmnet" and case.family != "gaussian":
         run_one = fastest([peer], single, folder)[1]
     else:  # in this process, since a worker's reply would cost as much as the fit
-        columns, setting = np.ascontiguousarray(X.T), Setting(0.0, False)
+        columns, setting = np.ascontiguousarray(X.T), Setting(0.0, False, CORES)
         run_one = lambda tasks, keep: fit_fold(peer, single, columns, tasks[0], setting, keep)  # noqa: E731
     model, is_own = estimator(name, case, X)
     library = "xgboost" if "Boost" in name else "sklearn"
@@ -117,7 +119,7 @@ def calls(name, size, folder):
 
     # LassoBoost's default point, 100 trees, is the seventh of its grid.
     fit = (
-        (library, lambda: model.fit(X, y))
+        (library, ThreadpoolController().wrap(limits=CORES)(lambda: model.fit(X, y)))
         if is_own
         else (peer, lambda: run_one([Task(ALL_ROWS, 1 + 6 * ("Boost" in name))], True))
     )

@@ -18,7 +18,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from bench.measure import ONE_THREAD, ROOT, environment, machine, seconds, table, verdict
+from bench.measure import ONE_THREAD, ROOT, RSCRIPT, environment, machine, seconds, table, verdict
 
 COMMAND = str(Path(sys.executable).parent / "jaxlasso")
 EMPTY_TARGET, NEXT_TARGET = 1.5, 1.0
@@ -88,7 +88,7 @@ def rows_of(name: str, job: Job, interfaces: list[str], random: np.random.Genera
     }
     for number, shape in enumerate(shapes):
         draw(job, *shape, random).to_csv(file, index=False)
-        peer.append(wall(["Rscript", "bench/peers/script.R", file, job.family, str(job.l1_ratio)], ONE_THREAD))
+        peer.append(wall([RSCRIPT, "bench/peers/script.R", file, job.family, str(job.l1_ratio)], ONE_THREAD))
         for interface, times in ours.items():
             left, cache = folder / f"{name} {interface}", folder / "cache"
             if number:

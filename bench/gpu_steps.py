@@ -16,7 +16,7 @@ import numpy as np
 from bench import trees
 from bench.certificate import TARGET
 from bench.gpu_jobs import FULL, JOBS, SMALL, path_problem, tree_settings
-from bench.measure import Measurement, measure
+from bench.measure import RSCRIPT, Measurement, measure
 from bench.path_problems import POINTS, Problem
 
 CHECKED = 8  # paths whose duality gap is computed apart from the peer's solver
@@ -69,8 +69,8 @@ def peer_paths(peer: str, folder: str, threshold: float, gram: bool) -> tuple[Ca
 def _installed_peers() -> list[str]:
     from bench.paths import ADELIE
 
-    probe = ["Rscript", "-e", "library(glmnet)"]
-    glmnet = shutil.which("Rscript") and subprocess.run(probe, capture_output=True).returncode == 0
+    probe = [RSCRIPT, "-e", "library(glmnet)"]
+    glmnet = shutil.which(RSCRIPT) and subprocess.run(probe, capture_output=True).returncode == 0
     found = {"lars": True, "sklearn": True, "celer": find_spec("celer"), "glmnet": glmnet}
     return [name for name, present in (found | {"adelie": ADELIE.exists()}).items() if present]
 

@@ -18,6 +18,7 @@ import importlib
 import json
 import os
 import platform
+import shutil
 import statistics
 import subprocess
 import sys
@@ -34,6 +35,8 @@ import psutil
 
 ROOT = Path(__file__).resolve().parents[1]
 DATA = Path(os.environ.get("JAXLASSO_DATA", ROOT.parent / "shared" / "data"))
+# The R that scripts/bench-setup made, whose glmnet is the newest, or else the system's.
+RSCRIPT = shutil.which("Rscript", path=ROOT / ".venv-r" / "bin") or "Rscript"
 COLUMNS = ("first call", "warm", "peak memory")
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

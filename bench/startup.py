@@ -7,7 +7,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from bench.measure import DATA, ROOT, environment, machine, seconds, table, verdict
+from bench.measure import DATA, ROOT, RSCRIPT, environment, machine, seconds, table, verdict
 
 COMMAND = str(Path(sys.executable).parent / "jaxlasso")
 RIBOFLAVIN = str(DATA / "riboflavin.csv")
@@ -30,7 +30,7 @@ def main():
     imports = [sys.executable, "-c", "import jax, pandas, sklearn.base"]
     script, r_script = (
         [sys.executable, "bench/peers/script.py", RIBOFLAVIN],
-        ["Rscript", "bench/peers/script.R", RIBOFLAVIN],
+        [RSCRIPT, "bench/peers/script.R", RIBOFLAVIN],
     )
     with tempfile.TemporaryDirectory() as cache:
         first, cv_first = wall(study, cache), wall(cv, cache)

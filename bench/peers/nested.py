@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from bench.certificate import GAPS
-from bench.measure import CORES
+from bench.measure import CORES, RSCRIPT
 from bench.path_problems import INNER, INNER_FITS, OUTER, POINTS, TUNINGS, Problem
 from bench.peers.workers import Fold, Pool, Setting, Task
 
@@ -64,5 +64,5 @@ def worst_gap(problem: Problem, folds: list[Fold]) -> float:
 def _version(peer: str) -> str:
     if peer == "glmnet":
         script = 'cat(format(packageVersion("glmnet")))'
-        return subprocess.check_output(["Rscript", "--default-packages=utils", "-e", script], text=True)
+        return subprocess.check_output([RSCRIPT, "--default-packages=utils", "-e", script], text=True)
     return metadata.version(_MODULES.get(peer, "scikit-learn"))

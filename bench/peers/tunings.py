@@ -4,7 +4,6 @@ Each runs on all cores. A brief one runs again, and on one core too, and its lea
 the table is laid out by columns, before the clock starts.
 """
 
-import os
 import subprocess
 import time
 from collections.abc import Callable
@@ -15,11 +14,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from bench.measure import CORES, ROOT
+from bench.measure import CORES, RSCRIPT
 
 FOLDS = 5
 _BRIEF = 1.5  # seconds
-_OWN_R = ROOT / ".venv-r" / "bin" / "Rscript"
 Figures = dict[str, float | str]
 
 
@@ -48,17 +46,12 @@ class Tuning(NamedTuple):
         return np.where(np.isnan(X), np.nanmean(X, axis=0), X) if np.isnan(X).any() else X
 
 
-def rscript() -> str:
-    """The R of `scripts/bench-setup`, whose glmnet is the newest, or else the system's."""
-    return str(_OWN_R) if os.access(_OWN_R, os.X_OK) else "Rscript"
-
-
 def glmnet(folder: str) -> tuple[Callable, Callable]:
     task, file = Tuning.load(folder), Path(folder) / "tuning.bin"
     with file.open("wb") as stream:
         for part in ([*task.X.shape, task.l1_ratio, _BRIEF], task.filled().T, task.y, task.weight, task.fold):
             np.asarray(part, float).tofile(stream)
-    command = [rscript(), "--vanilla", str(Path(__file__).with_name("tuning.R")), str(file), task.family, str(CORES)]
+    command = [RSCRIPT, "--vanilla", str(Path(__file__).with_name("tuning.R")), str(file), task.family, str(CORES)]
 
     def figures(printed: str) -> Figures:
         seconds, loss, version = printed.split()

@@ -4,17 +4,21 @@ import multiprocessing
 import subprocess
 import time
 import warnings
-from contextlib import suppress
+from contextlib import nullcontext, suppress
+from functools import cache
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from threadpoolctl import ThreadpoolController
 
-from bench.measure import CORES
+from bench.measure import CORES, RSCRIPT
 from bench.path_problems import POINTS, Problem
 from bench.peers import boosters, models, solvers
+
+_blas = cache(ThreadpoolController)
 
 
 class Task(NamedTuple):
@@ -29,6 +33,7 @@ class Setting(NamedTuple):
 
     threshold: float
     gram: bool
+    threads: int = 1  # of its BLAS, which glmnet does not use
 
 
 class Fold(NamedTuple):
@@ -51,7 +56,8 @@ def fit_fold(peer: str, problem: Problem, columns: NDArray, task: Task, setting:
     scale = np.sqrt(np.einsum("ij,ij->j", Z, Z) / len(y))
     Z *= 1 / scale
     solve = getattr(solvers if hasattr(solvers, peer) else models, peer)
-    used, coef = solve(Z, y - y.mean(), problem.alphas[: task.points], problem.l1_ratio, *setting)
+    with _blas().limit(limits=setting.threads) if setting.threads > 1 else nullcontext():
+        used, coef = solve(Z, y - y.mean(), problem.alphas[: task.points], problem.l1_ratio, *setting[:2])
     coef = coef / scale[used, None]
     predictions = columns[used].take(test, axis=1).T @ coef + (y.mean() - mean[used] @ coef)
     loss = ((predictions - problem.y[test, None]) ** 2).sum(axis=0) / max(len(test), 1)
@@ -99,13 +105,13 @@ class RWorker:
     """An R session that runs glmnet.R. Starting R and passing it the data are never timed."""
 
     def __init__(self, file: Path, family: str) -> None:
-        command = ["Rscript", "--vanilla", str(Path(__file__).with_name("glmnet.R")), str(file), family]
+        command = [RSCRIPT, "--vanilla", str(Path(__file__).with_name("glmnet.R")), str(file), family]
         self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
         assert self.process.stdin and self.process.stdout
         self.requests, self.replies = self.process.stdin, self.process.stdout
 
     def send(self, tasks: list[Task], setting: Setting, keep: bool) -> None:
-        numbers = [*setting, keep, *np.ravel(tasks)]
+        numbers = [*setting[:2], keep, *np.ravel(tasks)]
         self.requests.write(" ".join(str(float(number)) for number in numbers).encode() + b"\n")
         self.requests.flush()
 
