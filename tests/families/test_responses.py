@@ -33,7 +33,7 @@ def test_each_response_has_its_own_folds_choice_and_support(make, Y):
         assert np.abs(own.final_model.coef_).argmax() == j
     assert len(together.to_frame()) == 9
     assert len(json.loads(json.dumps(together.to_dict()))["results"]) == 3
-    assert len(str(together).splitlines()) == 4
+    assert len(str(together).splitlines()) == 6
 
 
 def test_tune_and_fit_grid_take_a_matrix_of_counts():
