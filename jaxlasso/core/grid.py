@@ -134,6 +134,12 @@ class Grid:
         values = {name: column[np.arange(self.lanes), points, None] for name, column in self.values.items()}
         return Grid(dict.fromkeys(self.shape, 1), values, self.lanes)
 
+    def crossed(self, name: str, values: np.ndarray) -> Grid:
+        """A grid of one point in each lane, with all of `values` in place of that point's on one axis."""
+        columns = {key: column.repeat(len(values), axis=1) for key, column in self.values.items()}
+        columns[name] = np.tile(values, (self.lanes, 1))
+        return Grid(self.shape | {name: len(values)}, columns, self.lanes)
+
     def groups(self, names: Iterable[str]) -> np.ndarray:
         """(points,): a number for each setting of the named axes, from 0 and in the order of their product."""
         group = np.zeros(self.size, int)

@@ -24,6 +24,7 @@ from jaxlasso.selection.splits import Split, as_lanes, as_weights, require_weigh
 
 # These move in steps, so that their least value can turn up anywhere on a path.
 _STEPWISE_SCORES = ("accuracy", "balanced_accuracy", "auc")
+_MOST_CROSSED = 16  # values of an axis such as `relax` that a refit takes all of
 
 
 class Task(NamedTuple):
@@ -97,9 +98,14 @@ class Search:
         if self.along is not None:
             fits, lanes = self.along
             return [Refit(fits, int(lanes[t]), int(point)) for t, point in zip(tasks, points, strict=True)]
-        grid = self.grid.take(tasks).pick(points)
+        grid, own = self.grid.take(tasks).pick(points), np.zeros(len(tasks), int)
+        for name in self.model.crossed[:1]:  # lanes that differ on it would take a solve each, and it costs little
+            if name in grid.shape and len(np.unique(chosen := grid.values[name][:, 0])) > 1:
+                every = np.unique(self.grid.values[name][0])  # as in the folds, whatever the lanes chose
+                values = every if len(every) <= _MOST_CROSSED else np.unique(chosen)
+                grid, own = grid.crossed(name, values), values.searchsorted(chosen)
         fits = solve(self.model, self.data, self.row_sets.take(tasks), grid, None, keep=True)
-        return [Refit(fits, lane, 0) for lane in range(len(tasks))]
+        return [Refit(fits, lane, point) for lane, point in enumerate(own.tolist())]
 
     def require_a_point(self, tasks: np.ndarray) -> None:
         """Say why, if one of these tasks has no point that can be chosen."""

@@ -121,7 +121,10 @@ def _slopes(model: BaseEstimator, X: np.ndarray) -> tuple[np.ndarray, np.ndarray
         coef = np.atleast_2d(np.asarray(model.coef_, float))
         intercept = np.zeros(len(coef)) + np.ravel(getattr(model, "intercept_", 0))
     else:
-        coef, intercept = _by_probing(output, X.shape[1])
+        try:
+            coef, intercept = _by_probing(output, X.shape[1])
+        except ValueError:  # a step, such as a logarithm, is not defined at those rows
+            return None
     if coef.shape[1:] != X.shape[1:]:
         return None
     found, expected = (rows @ coef.T + intercept).ravel(), np.ravel(output(rows))
@@ -131,6 +134,7 @@ def _slopes(model: BaseEstimator, X: np.ndarray) -> tuple[np.ndarray, np.ndarray
     return coef, intercept, "gaussian" if is_linear and not is_classifier(model) else None
 
 
+@np.errstate(all="ignore")
 def _by_probing(output: Callable[[np.ndarray], np.ndarray], p: int) -> tuple[np.ndarray, np.ndarray]:
     """A pipeline's slopes on the columns of X, which are right if its steps only shift, scale, mix or drop them."""
     origin = np.ravel(output(np.zeros((1, p))))

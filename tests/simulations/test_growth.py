@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 import time
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -138,6 +139,20 @@ def test_the_command_runs_a_spec_and_keeps_its_report_up_to_date(tmp_path, run):
     jl.sweep(spec, tmp_path / "out")
     assert run("sweep spec.toml --out out").status == 0
     assert set(pd.read_csv(report / "summary.csv")["replicates"]) == {4}
+
+
+@pytest.mark.parametrize(
+    "spec",
+    [
+        'factors = {p = 7}\nreplicates = 2\nmethods = [{model = "ridge", cv = 999}, {model = "lasso", cv = 999}]',
+        'data = {design = "ar", p = 7}\nmodels = ["ridge", "lasso"]\nsplits = {outer = 999}',
+    ],
+)
+def test_when_everything_fails_the_command_still_says_why(tmp_path, run, spec):  # noqa: F811
+    (tmp_path / "spec.toml").write_text(spec)
+    with warnings.catch_warnings(action="default"):
+        done = run("sweep spec.toml --out out")
+    assert done.status == 1 and "999 folds" in (tmp_path / "out" / "report" / "report.html").read_text("utf-8")
 
 
 @pytest.mark.parametrize(

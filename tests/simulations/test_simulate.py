@@ -8,7 +8,7 @@ from sklearn import linear_model, metrics
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import FunctionTransformer, PolynomialFeatures, StandardScaler
 from sklearn.tree import DecisionTreeRegressor, ExtraTreeRegressor
 
 import jaxlasso as jl
@@ -132,6 +132,12 @@ def test_the_other_families_follow_their_links_and_are_scored(family):
     frame = jl.simulate(design, {"ours": ours, "theirs": theirs}, 1, factors={"p": 4}, measures=measures).to_frame()
     assert_allclose(frame["test_deviance"], frame["deviance"])
     assert frame["miss"].max() < 0.15 and set(frame["true_selections"]) == {2}
+
+
+@pytest.mark.parametrize("step", [PolynomialFeatures(), FunctionTransformer(lambda X: np.log(abs(X)))])
+def test_a_pipeline_that_is_not_linear_has_no_slopes(step):
+    frame = jl.simulate(DESIGN, {"a": make_pipeline(step, linear_model.Ridge())}, 1, factors={"p": 4}).to_frame()
+    assert frame["selected"].isna().all() and frame["emse"].item() > 0
 
 
 def test_the_noise_follows_from_the_ratio():

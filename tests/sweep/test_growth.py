@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import numpy as np
+import optax
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
@@ -85,6 +86,16 @@ def test_the_summary_takes_its_errors_over_seeds_and_never_over_folds(tmp_path, 
     assert_allclose(summary[[name, f"{name}_se"]][:2].T, [each.mean(axis=1), each.std(axis=1, ddof=1) / 2])
     apart = each[1] - each[0]
     assert_allclose(paired[[name, f"{name}_se"]].iloc[0], [apart.mean(), apart.std(ddof=1) / 2])
+
+
+def test_a_spec_names_optimisers_and_draws_random_points(tmp_path):
+    steps = {"step": [0.01, 0.1], "lam": [0.1, 1, 10]}
+    model = {"model": "subgradient", "set": {"optimizer": "adam", "max_iter": 50}, "grid": steps, "draws": 2}
+    table = jl.sweep(SMALL | {"models": model, "seeds": [3]}, tmp_path).to_frame()
+    adam = jl.SubgradientLasso(optimizer=optax.adam, max_iter=50)
+    assert_allclose(
+        table["mse"], jl.nested_cv(adam, *draw(3)[:2], jl.RandomGrid(steps, 2, 3), 3, 2, seed=3).scores["mse"]
+    )
 
 
 def test_a_design_of_another_family_gets_that_familys_model(tmp_path):
