@@ -27,7 +27,7 @@ from jaxlasso.simulations.study import Study
 from jaxlasso.sweeps.run import Running
 
 # Tables in a batch. On a device each size is compiled anew.
-_DEVICE_CAPACITIES, _HOST_CAPACITY = (1, 4, 16, 50, 200), 8
+_DEVICE_CAPACITIES, _HOST_CAPACITY = (1, 4, 16, 50, 200), 16
 _HOST_BATCH_BYTES = 2**25  # of tables, so that they stay in the shared cache
 _USUAL_CAPACITY = 50  # where each table takes a thread, or a worker of unknown size
 _HOST_COPIES = 6  # of a table that is being fitted, with its validation rows

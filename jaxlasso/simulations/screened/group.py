@@ -18,7 +18,7 @@ from jaxlasso.engine.steps import Steps
 from jaxlasso.linear.indexing import row, with_row
 from jaxlasso.simulations.truth import Truth
 
-_HOST_LANES = 24  # a launch first zeroes all of its outputs, those of its padding too
+_HOST_LANES = 48  # a launch first zeroes all of its outputs, those of its padding too
 _with_table = jax.jit(with_row, donate_argnums=0)  # in place
 
 
