@@ -123,7 +123,7 @@ def compare(replicates, peers):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--replicates", type=int, default=200)
-    parser.add_argument("--peers", nargs="+", default=["lars", "sklearn"], choices=["lars", "sklearn", "celer"])
+    parser.add_argument("--peers", nargs="+", default=["lars", "celer"], choices=["lars", "sklearn", "celer"])
     parser.add_argument("--side", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.side is None:
