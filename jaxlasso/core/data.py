@@ -76,7 +76,14 @@ class Data:
         """The same table for one solve on the spare card. What a model derives from it there is kept apart."""
         assert self.spare_card is not None
         self.spare_card.was_used = True
-        return replace(self, device="cuda", spare_card=None, cache=self.cache.setdefault("cuda", {}))
+        cache = self.cache.setdefault("cuda", {"host": self.on_host})
+        return replace(self, device="cuda", spare_card=None, cache=cache)
+
+    @property
+    def on_host(self) -> dict[object, object]:
+        """The part of the cache that is the same on any device."""
+        shared: dict[object, object] = self.cache.setdefault("host", {})
+        return shared
 
     @property
     def family(self) -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -30,7 +30,7 @@ class SharedBlocks(NamedTuple):
 
 def shared_table(data: Data, intercept: bool) -> Table:
     """X by columns, padded to buckets."""
-    if (key := ("table", bool(intercept))) not in data.cache:
+    if (key := ("table", bool(intercept))) not in data.on_host:
         n, p = data.X.shape
         memory.require(16 * n * p, f"A table of {n:,} rows and {p:,} columns")
         low, high = extremes(data.X, 0, data.has_missing)
@@ -49,9 +49,8 @@ def shared_table(data: Data, intercept: bool) -> Table:
         height, width = min(n, 256), 2**16 // min(n, 256)
         tiles = [np.s_[i : i + height, j : j + width] for j in range(0, p, width) for i in range(0, n, height)]
         list(in_parallel(fill, tiles))
-        data.cache[key] = Table(columns, pad(pivot, len(columns)))
-    table: Table = data.cache[key]
-    return table
+        data.on_host[key] = Table(columns, pad(pivot, len(columns)))
+    return cast(Table, data.on_host[key])
 
 
 def checking_matrix(data: Data, intercept: bool) -> Dense:

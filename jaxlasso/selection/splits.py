@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from functools import lru_cache
 from numbers import Integral
 from typing import Any
@@ -50,7 +51,7 @@ def make_splits(
         raise InputError(f"{name} must be a number of folds, a splitter or a list of index pairs, not {scheme!r}.")
     if not given:
         raise InputError(f"{name} gives no splits.")
-    splits = [_checked(pair, f"{name} split {i}", rows, groups, data.grouped_by) for i, pair in enumerate(given, 1)]
+    splits = [_checked(pair, f"{name} split {i}", rows, groups, data) for i, pair in enumerate(given, 1)]
     return _without_copies(splits, data, rows)
 
 
@@ -189,29 +190,30 @@ def _splits_of(fold: np.ndarray) -> list[Split]:
     return [(np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in range(fold.max() + 1)]
 
 
-def _checked(pair: Any, name: str, rows: np.ndarray, groups: np.ndarray | None, column: str | None) -> Split:
+def _checked(pair: Any, name: str, rows: np.ndarray, groups: np.ndarray | None, data: Data) -> Split:
     try:
-        train, test = (np.asarray(side) for side in pair)
+        train, test = map(np.asarray, pair)
     except (TypeError, ValueError):
         raise InputError(f"{name} is not a pair of training and test indices.") from None
-    sides = []
-    for side, role in ((train, "training"), (test, "test")):
-        index = np.flatnonzero(side) if side.dtype == bool and side.shape == rows.shape else side
-        if not index.size:
-            raise InputError(f"{name} has no {role} rows.")
-        # A negative number's bits are those of a huge unsigned one, so one pass finds either fault.
-        if index.ndim != 1 or index.dtype.kind not in "iu" or index.astype(np.uint64).max() >= len(rows):
-            raise InputError(f"The {role} indices of {name} must be integers from 0 to {len(rows) - 1}.")
-        sides.append(rows[index])
-    train, test = sides
-    in_train = np.zeros(rows.max() + 1, bool)
+    train, test = _rows_at(train, rows, name, "training"), _rows_at(test, rows, name, "test")
+    in_train = np.zeros(len(data.X), bool)
     in_train[train] = True
     if (shared := test[in_train[test]]).size:
         raise InputError(f"{name} has row {shared[0]} (counting from 0) on both sides, which would leak.")
     if groups is not None and (shared := np.intersect1d(groups[train], groups[test])).size:
-        whose = "" if column is None else f" of '{column}'"
+        whose = "" if data.grouped_by is None else f" of '{data.grouped_by}'"
         raise InputError(
             f"{name} puts group {group_name(shared[0])}{whose} on both sides, which would leak. "
             "Use a number of folds, or a splitter that knows groups. If its rows are independent, set groups to none."
         )
     return train, test
+
+
+def _rows_at(side: np.ndarray, rows: np.ndarray, name: str, role: str) -> np.ndarray:
+    index = np.flatnonzero(side) if side.dtype == bool and side.shape == rows.shape else side
+    if not index.size:
+        raise InputError(f"{name} has no {role} rows.")
+    if index.ndim == 1 and index.dtype.kind in "iu":
+        with suppress(ValueError):  # unlike plain indexing, this refuses negative numbers
+            return np.asarray(rows[np.ravel_multi_index((index.astype(np.intp, copy=False),), rows.shape)])
+    raise InputError(f"The {role} indices of {name} must be integers from 0 to {len(rows) - 1}.")

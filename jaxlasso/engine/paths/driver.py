@@ -78,6 +78,7 @@ _Party = tuple[_Standing, _Going]
 
 def drive(job: Job, batch: Batch) -> Iterator[float]:
     """Solve these lanes onto the job's sheet. After each round it yields the progress made, in whole lanes."""
+    job = job._replace(shared=job.steps.place(job.shared))
     lane, route, none = job.steps.place(batch.lane), batch.route, np.zeros(len(batch.number), int)
     coordinates = state.intercept_seats(job.loss) + job.loss.predictors * lane.features
     has_choice = min(attempt.seats for attempt in job.attempts) < coordinates

@@ -52,10 +52,11 @@ class Route(NamedTuple):
 
         Those whose l1 is under `reach` times the first one's do not count, unless it is 0.
         """
-        at = np.arange(len(first))[:, None], np.minimum(first[:, None] + np.arange(size), self.length[:, None] - 1)
-        l1 = self.l1[at]
+        at = np.minimum(first[:, None] + np.arange(size), (self.length[:, None] - 1).clip(0))
+        at += np.arange(len(first))[:, None] * self.l1.shape[1]
+        l1, l2, point = self.l1.take(at), self.l2.take(at), self.point.take(at)
         count = np.minimum(self.length - first, before_first((l1 < reach * l1[:, :1]) & (l1 > 0)))
-        return Path(l1, self.l2[at], count.astype(np.int32)), self.point[at]
+        return Path(l1, l2, count.astype(np.int32)), point
 
 
 def before_first(marked: np.ndarray) -> np.ndarray:

@@ -40,10 +40,10 @@ class Sheet:
     def write(self, lanes: np.ndarray, point: np.ndarray, found: Points) -> None:
         """`point` is each stop's point, or -1 for one that is not to be written."""
         lane, stop = np.nonzero(point >= 0)
-        at = lanes[lane, None], self.number[point[lane, stop]]
-        self._is_solved[at] = True
+        at, source = lanes[lane, None] * self.number.size + self.number[point[lane, stop]], lane * point.shape[1] + stop
+        self._is_solved.ravel()[at] = True
         for whole, values in zip(self._points, found, strict=True):
-            whole[at] = values[lane, stop].reshape(len(lane), -1 if len(lane) else 1)
+            whole.ravel()[at] = values.reshape(point.size, -1).take(source, axis=0)
 
     def keep(
         self, lanes: np.ndarray, point: np.ndarray, coordinate: np.ndarray, slopes: np.ndarray, intercept: np.ndarray
