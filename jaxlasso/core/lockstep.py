@@ -54,3 +54,19 @@ def once_if(is_due: Array, change: Callable[[State], State], state: State) -> St
     It is a loop of one trip or none. Unlike a `cond`, that copies nothing, and is skipped by a batch with no lane due.
     """
     return lax.while_loop(lambda now: now[0], lambda now: (jnp.bool_(False), change(now[1])), (is_due, state))[1]
+
+
+@jax.custom_batching.custom_vmap
+def with_common_row(array: Array, index: Array, value: Array) -> Array:
+    """`array` with `value` at an index that a batch's lanes usually share. A plain update would become a scatter."""
+    return lax.dynamic_update_index_in_dim(array, value, index, 0, allow_negative_indices=False)
+
+
+@with_common_row.def_vmap
+def _in_all_lanes(size: int, is_mapped: list[bool], array: Array, index: Array, value: Array) -> tuple[Array, bool]:
+    array, value = (
+        own if mapped else lax.broadcast(own, [size]) for own, mapped in ((array, is_mapped[0]), (value, is_mapped[2]))
+    )
+    if is_mapped[1]:
+        return jax.vmap(with_common_row.fun)(array, index, value), True
+    return lax.dynamic_update_index_in_dim(array, value, index, 1, allow_negative_indices=False), True

@@ -13,7 +13,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float
 
-from jaxlasso.core.lockstep import once_if, unless_in_a_batch, while_any_lane
+from jaxlasso.core.lockstep import once_if, unless_in_a_batch, while_any_lane, with_common_row
 from jaxlasso.core.one_piece import in_one_piece
 from jaxlasso.linear.indexing import first_least, row, rows, transposed, with_row
 from jaxlasso.linear.quadratic import GramForm, Limits, Path, Solved, Terms
@@ -74,8 +74,8 @@ class _Swept(NamedTuple):
         return column, column + is_j * jnp.where(support, 1, -1)
 
     def swept(self, vector: Array, gain: Array) -> _Swept:
-        vectors, gains = with_row(self.vectors, self.pending, vector), with_row(self.gains, self.pending, -gain)
-        return _Swept(self.matrix, vectors, gains, self.pending + 1)
+        vectors = with_common_row(self.vectors, self.pending, vector)
+        return _Swept(self.matrix, vectors, with_common_row(self.gains, self.pending, -gain), self.pending + 1)
 
     def on(self, support: Bool[Array, " features"], l2: Array) -> _Swept:
         """A fresh tableau swept on all of `support`, as many columns at once as there is room for."""
