@@ -20,20 +20,25 @@ _POINTS_PAST, _ERRORS, _RISE = 15, 1.5, 0.1
 # falls steeply once the pair is in. That needs something left to explain, and too few columns to explain it cheaply.
 _MISFIT_LEFT = 0.2  # of the training residuals' mean square at the least loss
 _COLUMNS_PER_ROW = 4
+# With fewer columns, only classes can end, and on a far greater rise. Once noise has all but separated them, a weaker
+# penalty makes every mistake surer, and no column that enters makes up for that.
+_RISE_OF_FEW_COLUMNS = 1.0
 
 
 class Ending(NamedTuple):
     tuning: np.ndarray  # (lanes,)
     folds: np.ndarray  # (tunings, folds): their lanes, padded with repeats
-    share: np.ndarray  # (tunings, folds): of the loss; 0 for padding, and throughout a tuning that may not end
+    share: np.ndarray  # (tunings, folds): of the loss; 0 for padding
+    rise: np.ndarray  # (tunings,): the share of its least value by which the loss must rise, which may be infinite
 
     @classmethod
-    def of(cls, lanes: Lanes, columns: np.ndarray) -> Ending | None:
+    def of(cls, lanes: Lanes, columns: np.ndarray, has_classes: bool) -> Ending | None:
         """For lanes that may use so many `columns`. None if no tuning can end."""
         if (tunings := lanes.tunings) is None:
             return None
         is_wide = columns >= _COLUMNS_PER_ROW * np.count_nonzero(lanes.train, axis=1)
-        if not is_wide[scored := np.flatnonzero(tunings.weight > 0)].any():
+        rise = np.where(is_wide, _RISE, _RISE_OF_FEW_COLUMNS if has_classes else np.inf)
+        if np.isinf(rise[scored := np.flatnonzero(tunings.weight > 0)]).all():
             return None
         tuning = np.unique(tunings.number, return_inverse=True)[1]
         scored = scored[np.argsort(tuning[scored], kind="stable")]
@@ -42,7 +47,7 @@ class Ending(NamedTuple):
         folds = scored[(np.cumsum(count)[:, None] - count + np.minimum(fold, count - 1)).clip(0)]
         weight = tunings.weight[folds] * (fold < count)
         share = weight / weight.sum(axis=1, keepdims=True).clip(np.finfo(float).tiny)
-        return cls(tuning, folds, share * is_wide[folds].all(axis=1, keepdims=True))
+        return cls(tuning, folds, share, rise[folds].max(axis=1))
 
     @classmethod
     def joined(cls, parts: list[Ending]) -> Ending:
@@ -67,14 +72,15 @@ class Ending(NamedTuple):
         with np.errstate(all="ignore"):  # one fold has no standard error, and so no end
             mean, folds = (share * loss).sum(axis=1), np.count_nonzero(share, axis=1)
             error = np.sqrt((share * (loss - mean[:, None]) ** 2).sum(axis=1) / (folds - 1))
-            is_end = np.asarray(_has_turned(mean, error, (share * misfit).sum(axis=1)).all(axis=2))
+            rise = self.rise[tunings, None, None]
+            is_end = np.asarray(_has_turned(mean, error, (share * misfit).sum(axis=1), rise).all(axis=2))
         return np.where(is_end.any(axis=1), is_end.argmax(axis=1), is_end.shape[1] - 1)
 
 
-def _has_turned(mean: np.ndarray, error: np.ndarray, misfit: np.ndarray) -> np.ndarray:
+def _has_turned(mean: np.ndarray, error: np.ndarray, misfit: np.ndarray, rise: np.ndarray) -> np.ndarray:
     """At each point of (tunings, points, variants). It is false from the first NaN on."""
     least, point = np.minimum.accumulate(mean, axis=1), np.arange(mean.shape[1])[:, None]
     best = np.maximum.accumulate(point * (mean <= least), axis=1)
-    margin = np.maximum(_ERRORS * np.take_along_axis(error, best, axis=1), _RISE * least)
+    margin = np.maximum(_ERRORS * np.take_along_axis(error, best, axis=1), rise * least)
     is_overfitted = misfit <= _MISFIT_LEFT * np.take_along_axis(misfit, best, axis=1)
     return np.asarray((point - best >= _POINTS_PAST) & (mean > least + margin) & is_overfitted)

@@ -54,6 +54,7 @@ def solve_paths(
     matrix = (tables.shared_matrix if first.is_whole else tables.checking_matrix)(data, intercept)
     pivot = tables.shared_table(data, intercept).pivot[:p]
     number = np.arange(penalty.l1.shape[1] * penalty.refit.variants).reshape(-1, penalty.refit.variants)
+    may_end &= metric is not None
     job = Job(
         steps=Steps(data.device),
         shared=Shared(matrix, penalty.lower, penalty.upper, options.frame.intercept, blocks and blocks.moments),
@@ -65,7 +66,7 @@ def solve_paths(
         metric=None if lanes.test is None else metric,
         is_kept=kept_lanes(lanes) & keep,
         sheet=Sheet(lanes.size, number if order is None else order, loss.predictors),
-        ending=Ending.of(lanes, _usable_columns(data, lanes, penalty)) if may_end and metric is not None else None,
+        ending=Ending.of(lanes, _usable_columns(data, lanes, penalty), data.classes is not None) if may_end else None,
     )
     for attempt in attempts[1:]:
         if attempt.is_expected:
