@@ -17,7 +17,7 @@ from bench.measure import DATA, table, verdict
 from bench.random_jobs import Job, draw
 
 SAME_SHARE, MOST_EXCESS = 0.98, 0.01
-ROWS, COLUMNS = (50, 70, 110, 190), (300, 600, 1000, 2000)
+ROWS, COLUMNS = (50, 70, 110, 190), (50, 150, 300, 600, 1000, 2000)
 SCORES = {jl.ElasticNet: ("mse", "mae"), jl.LogisticNet: ("deviance", "brier"), jl.PoissonNet: ("deviance", "mse")}
 PUBLIC = {  # the model, the response, and the columns that are no features
     "riboflavin": (jl.ElasticNet, "y", []),

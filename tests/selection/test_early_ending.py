@@ -126,6 +126,16 @@ def test_the_difference_of_two_nearly_equal_columns_is_still_found(n, p, apart):
         assert jl.tune(jl.Lasso(), X, y).best_params == whole(jl.tune, jl.Lasso(), X, y).best_params
 
 
+@pytest.mark.parametrize("apart", [0.003, 0.3])
+def test_classes_on_few_columns_end_once_their_loss_is_far_higher(apart):
+    rng = np.random.default_rng(0)
+    X, difference = rng.normal(size=(110, 90)), rng.normal(size=110)
+    X[:, 1], y = X[:, 0] + apart * difference, difference + X[:, 2] + 0.3 * rng.normal(size=110) > 0
+    early, full = jl.tune(jl.LogisticNet(l1_ratio=1), X, y), whole(jl.tune, jl.LogisticNet(l1_ratio=1), X, y)
+    assert early.best_params == full.best_params and len(early.params) < len(full.params)
+    assert early.mean_loss[-1] > 1.5 * early.mean_loss.min()
+
+
 def test_a_sweep_does_not_mix_the_two_settings(tmp_path):
     spec = {"data": {"design": "ar", "n": 48, "p": 20}, "models": "lasso", "seeds": 1}
     jl.sweep(spec, tmp_path)

@@ -22,7 +22,7 @@ _MISFIT_LEFT = 0.2  # of the training residuals' mean square at the least loss
 _COLUMNS_PER_ROW = 4
 # With fewer columns, only classes can end, and on a far greater rise. Once noise has all but separated them, a weaker
 # penalty makes every mistake surer, and no column that enters makes up for that.
-_RISE_OF_FEW_COLUMNS = 1.0
+_RISE_OF_FEW_COLUMNS = 0.5
 
 
 class Ending(NamedTuple):

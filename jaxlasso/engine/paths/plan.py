@@ -20,14 +20,14 @@ from jaxlasso.linear.solvers.splitting.path import BLOCK
 
 # Points in a round. Those past the first that fails its check are wasted, which costs the homotopy so little that it
 # takes more: a third of an automatic grid, or on large working sets two thirds.
-_STRETCH, _HOMOTOPY_STRETCH, _LONGEST_HOMOTOPY_STRETCH = BLOCK, 34, 64
+_STRETCH, _THIRD_OF_A_GRID, _LONGEST_HOMOTOPY_STRETCH = BLOCK, 34, 64
 _WHOLE_STRETCH = 100  # where nothing is checked: an automatic grid in one round
 _REACH = 0.3  # of a round's first l1; further down, a point nearly always fails its check
 _LONG_PATH = 16  # points
 _SMALL_TABLE = 512  # rows
 _FEW_ROWS = 128  # with no more, an active-set inverse is cheap enough to rebuild as l2 falls
 _LARGEST_GRAM = 2048  # columns
-_LARGEST_HOMOTOPY = 4096  # columns; past this, sweeping its whole matrix costs more than an active set's inverse
+_LARGEST_HOMOTOPY = 5120  # columns; each lane holds a few copies of its matrix, of 200 MB
 _DEAR_SEATS = 1280  # from here, a round costs more than compiling the next class does
 _LEAST_SEATS, _MOST_FIRST_SEATS = 128, 320
 _ONE_STAGE = 208  # rows, or slots; with no more, a smaller Newton program would save less than it costs to compile
@@ -121,21 +121,28 @@ class Shape:
         room = math.inf if is_whole else (_CROWDED_SPLIT if solver == "splitting" else _CROWDED) * seats
         if solver == "active_set" and slots < seats:
             room = min(room, slots - 4)  # a few slots hold the columns that are about to enter
-        points, turns = _STRETCH, self.loss.predictors if is_whole or solver == "splitting" else 1
-        if solver == "homotopy":
-            points = _HOMOTOPY_STRETCH if seats <= _SMALL_TABLE else _LONGEST_HOMOTOPY_STRETCH
         return Attempt(
             solver=solver,
             seats=seats,
-            turns=turns,
+            turns=self.loss.predictors if is_whole or solver == "splitting" else 1,
             slots=slots,
             rows=None if is_gram else self.row_class,
-            points=_WHOLE_STRETCH if is_whole and (is_gram or solver != "splitting") else points,
+            points=self._stretch(solver, seats, is_gram),
             is_whole=is_whole,
             room=room,
             room_ahead=math.inf if is_whole or seats >= expected_seats else seats if solver == "splitting" else room,
             is_expected=seats <= expected_seats and self.points >= _LONG_PATH,
         )
+
+    def _stretch(self, solver: str, seats: int, is_gram: bool) -> int:
+        """With seats for everything, only a dear path is cut into rounds, so that it can end early."""
+        if solver == "splitting" and not is_gram:
+            return _STRETCH
+        if seats == self.everything:
+            return _WHOLE_STRETCH if self.loss.is_quadratic or seats <= _LEAST_SEATS else _THIRD_OF_A_GRID
+        if solver == "homotopy":
+            return _THIRD_OF_A_GRID if seats <= _SMALL_TABLE else _LONGEST_HOMOTOPY_STRETCH
+        return _STRETCH
 
 
 def plan(shape: Shape) -> list[Attempt]:

@@ -23,6 +23,7 @@ _DEPENDENT = 1e-11  # a column with less of its variance outside the support's s
 _PARALLEL = 1e-9  # a gradient that closes on its bound more slowly, as a duplicate's does, never meets it
 _MOST_STEPS_PER_COLUMN = 30
 _FEW_COLUMNS = 48  # calling a library for so small a product costs more than it does, and splits the walk into pieces
+_MANY_COLUMNS = 4096  # from here XLA calls a library for a reduction, which a walk in one piece cannot hold
 _TIE = 1e-12  # a point this close to a knot, such as the top of an automatic grid, keeps the earlier support
 
 
@@ -169,7 +170,7 @@ def with_line_ends(
         tableau = once_if(knot.tableau.pending > 0, _Swept.flushed, knot.tableau)
         knot = knot._replace(tableau=tableau._replace(pending=jnp.int32(0)))  # as a constant, XLA can count the trips
         walk = partial(lax.while_loop, may_go_on, to_next_knot, knot)
-        return walk() if features <= _FEW_COLUMNS else in_one_piece(walk)
+        return in_one_piece(walk) if _FEW_COLUMNS < features < _MANY_COLUMNS else walk()
 
     value, count, tableau = problem.target, jnp.int32(0), _Swept.of(problem.rows)
     sign = rate = jnp.zeros(features)
