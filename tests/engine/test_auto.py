@@ -87,7 +87,7 @@ def test_every_verb_says_that_it_used_the_card(solves, call):
 
 def test_what_is_derived_for_the_card_is_kept_apart_and_made_once():
     data = jl.tune(jl.Lasso(), X, Y, GRID)._found.data
-    assert data.cache and not data.on_card().cache
+    assert len(data.cache) > 1 and list(data.on_card().cache) == ["host"] and data.on_card().on_host is data.on_host
     assert data.on_card().cache is data.on_card().cache
 
 

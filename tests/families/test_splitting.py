@@ -61,6 +61,12 @@ def test_a_tuning_has_the_losses_of_newton_steps(launched, monkeypatch):
     assert_allclose(split.model.coef_, newton.model.coef_, atol=1e-7)
 
 
+def test_ridge_reaches_a_tiny_alpha_on_classes_that_separate(launched):
+    X, y = simulate("multinomial", columns=300)
+    assert_optimal(jl.LogisticNet(1e-7, l1_ratio=0).fit(X, y), X, y)
+    assert launched == {("splitting", True)}
+
+
 def test_newton_steps_take_over_on_nearly_equal_columns(launched):
     X, y = simulate("multinomial")
     X[:, 3:] = X[:, :1] + 1e-4 * X[:, 3:]

@@ -85,7 +85,11 @@ def drive(job: Job, batch: Batch) -> Iterator[float]:
     place, top, watch = job.steps(state.at_the_top)(
         job.shared, lane, batch.share, batch.gradient, loss=job.loss, has_choice=has_choice
     )
-    if not job.attempts[0].is_whole:
+    # Splitting follows a loss's curvature as it falls, and cannot catch up with it from afar.
+    needs_a_near_start = job.attempts[0].solver == "splitting" and not job.loss.is_quadratic
+    if needs_a_near_start and not (route.l1 > 0).any():
+        route = route.with_ridge_waypoints(np.asarray(lane.null.curvature))
+    elif needs_a_near_start or not job.attempts[0].is_whole:
         route = route.with_waypoints(np.asarray(top))
     rows = np.count_nonzero(batch.share, axis=1)
     going = _Going(
@@ -94,8 +98,11 @@ def drive(job: Job, batch: Batch) -> Iterator[float]:
     waiting = [(_Standing(lane, watch, place), going)]
     for attempt in job.attempts:
         parties, waiting = waiting, []
-        for party in parties:
-            waiting += yield from _advance(job, attempt, *party)
+        for standing, going in parties:
+            # On a device a usual program takes the whole batch, so that its shape is the same for any data.
+            if job.steps.are_compiled and not attempt.is_expected and attempt is not job.attempts[0]:
+                [(standing, going)] = _only(job, standing, going, going.is_unfinished)
+            waiting += yield from _advance(job, attempt, standing, going)
     assert not waiting, "The last attempt of a plan must finish every lane."
 
 
@@ -112,6 +119,8 @@ def _advance(job: Job, attempt: Attempt, standing: _Standing, going: _Going) -> 
         before = going.stop
         standing, going = _round(job, attempt, standing, going)
         yield float(((going.stop - before) / going.route.length.clip(1)).sum())
+    if job.steps.are_compiled:
+        return [(standing, going)] if going.is_unfinished.any() else []
     return left + _only(job, standing, going, going.is_unfinished)
 
 

@@ -14,8 +14,6 @@ from jaxlasso.linear.solvers.moves import Penalty
 from jaxlasso.linear.solvers.splitting.shrinkage import Shrinkage
 from jaxlasso.linear.solvers.splitting.smooth import RELAXATION, Factor, Predictors, Rows, Seen, Squares, centred
 
-STEPS_PER_CHECK = 8
-_WORTH_RETUNING = math.log(1.6)  # off the best ratio; less costs under a quarter more steps
 _WIDEST_ESTIMATE = math.log(30)  # off the present ratio, in one point's estimate of the best
 _LEAST_RATIO = 1e-4  # under which float32 cannot factorise
 _FURTHEST_LEAP = 10  # times the last move
@@ -27,9 +25,9 @@ class Tuning(NamedTuple):
     ratio: Array  # the stiffness rho of the penalty's step, over the loss's mean curvature
     factor: Factor
 
-    def unless_near(self, ratio: Array) -> Array:
-        """`ratio`, if it is worth a new factor."""
-        return jnp.where(abs(jnp.log(ratio / self.ratio)) < _WORTH_RETUNING, self.ratio, ratio)
+    def unless_near(self, ratio: Array, times: float) -> Array:
+        """`ratio`, if it is so many `times` the present one, or that is so many times it."""
+        return jnp.where(abs(jnp.log(ratio / self.ratio)) < math.log(times), self.ratio, ratio)
 
 
 class _Stretch(NamedTuple):
@@ -103,16 +101,16 @@ def advance(loss: Loss, penalty: Penalty, goal: Array, old: Block, is_going: Arr
         return of_state, near(of_state), of_rows
 
     none = jnp.zeros_like(imbalance)
-    of_state, of_coef, of_rows = lax.fori_loop(0, STEPS_PER_CHECK, step, (none, none, stepper.start))
+    of_state, of_coef, of_rows = lax.fori_loop(0, loss.steps_per_check, step, (none, none, stepper.start))
     move = centred(of_state) if loss.is_shift_free else of_state, of_rows - stepper.start
     leap = _leap(move, old.last, stepper.weight, is_comparable=~is_retuned)
     state += moved(of_state, leap[0])
     coef = shrinkage(state)
     seen, is_open = loss.look(coef, penalty), is_going & ~old.is_done
 
-    age = jnp.where(is_retuned, 0, old.age) + STEPS_PER_CHECK
+    age = jnp.where(is_retuned, 0, old.age) + loss.steps_per_check
     # A factorisation costs about as much as a step for as many points as its size. It may take two thirds of the time.
-    is_paid_for = age >= max(2 * STEPS_PER_CHECK, loss.factor_size // (2 * len(coef)))
+    is_paid_for = age >= max(2 * loss.steps_per_check, loss.factor_size // (2 * len(coef)))
     better = tuning.ratio * _stiffening(of_coef * loss.stiffness, of_state - of_coef, share)
     return Block(
         coef=coef,
@@ -121,10 +119,12 @@ def advance(loss: Loss, penalty: Penalty, goal: Array, old: Block, is_going: Arr
         seen=seen,
         last=_Stretch(move, leap),
         tuning=tuning,
-        wanted=jnp.where(is_paid_for, tuning.unless_near(jnp.maximum(better, _LEAST_RATIO)), tuning.ratio),
+        wanted=jnp.where(
+            is_paid_for, tuning.unless_near(jnp.maximum(better, _LEAST_RATIO), loss.worth_retuning), tuning.ratio
+        ),
         age=age,
         kept=jnp.where(is_open[:, None, None], coef, old.kept),
-        steps=old.steps + STEPS_PER_CHECK * is_open,
+        steps=old.steps + loss.steps_per_check * is_open,
         is_done=old.is_done | (is_open & (seen.gap <= goal)),
     )
 

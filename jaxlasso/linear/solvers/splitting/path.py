@@ -12,12 +12,12 @@ from jaxlasso.core.lockstep import while_any_lane
 from jaxlasso.linear.likelihood import Likelihood
 from jaxlasso.linear.quadratic import Limits, Path, Quadratic, Solved, Terms
 from jaxlasso.linear.solvers.moves import Penalty
-from jaxlasso.linear.solvers.splitting.block import STEPS_PER_CHECK, Block, Tuning, advance, guessed_ratio
+from jaxlasso.linear.solvers.splitting.block import Block, Tuning, advance, guessed_ratio
 from jaxlasso.linear.solvers.splitting.smooth import Predictors, Squares
 
 BLOCK = 20
 _SMALL = 32  # with this few seats, the whole path is one block
-# An exact solver's cost grows with the support and the predictors, and so do the steps that are worth trying first.
+# An exact solver's cost grows with its unknowns and the predictors, and so do the steps that are worth trying first.
 _LEAST_PATIENCE, _COEFFICIENTS_PER_STEP, _EXACT_PATIENCE = 320, 3, 3
 _EXACT_GAP, _ROUNDING_PER_SEAT = 1e-12, 1e-15
 _SPECK = 1e-11
@@ -56,10 +56,11 @@ def solve(
         return (progress.point < path.count) & ~progress.gave_up
 
     def is_going(block: Block) -> Array:
-        patience = jnp.maximum(_LEAST_PATIENCE, (block.coef[-1] != 0).sum() * predictors // _COEFFICIENTS_PER_STEP)
+        unknowns = jnp.minimum((block.coef[-1] != 0).sum(), predictors * limits.samples)
+        patience = jnp.maximum(_LEAST_PATIENCE, unknowns * predictors // _COEFFICIENTS_PER_STEP)
         most_steps = jnp.minimum(limits.max_iter, patience * jnp.where(limits.exact.any(), _EXACT_PATIENCE, 1))
         is_lost = jnp.isnan(block.seen.gap).any()
-        return ~block.is_done.all() & (block.steps.max() + STEPS_PER_CHECK <= most_steps) & ~is_lost
+        return ~block.is_done.all() & (block.steps.max() + loss.steps_per_check <= most_steps) & ~is_lost
 
     def next_block(progress: _Progress) -> _Progress:
         ahead = jnp.arange(size, dtype=jnp.int32)
@@ -72,7 +73,7 @@ def solve(
         coef = jnp.clip(jnp.where(coef * progress.last > 0, coef, 0), own.lower, own.upper)
         first = Block.at(loss, penalty, coef, progress.tuning, is_idle=~unfinished(progress))
         guess = guessed_ratio(loss, penalty, first, limits.samples)
-        first = first._replace(wanted=progress.tuning.unless_near(guess * progress.bias))
+        first = first._replace(wanted=progress.tuning.unless_near(guess * progress.bias, loss.worth_retuning))
         end = while_any_lane(is_going, lambda old: advance(loss, penalty, goal[index], old, is_going(old)), first)
         # A column that is just about to enter, as at the top of a grid, can be left with a speck of rounding.
         kept = jnp.where((1 + l2) * abs(end.kept) > _SPECK * jnp.sqrt(problem.total) * (l1 > 0), end.kept, 0)

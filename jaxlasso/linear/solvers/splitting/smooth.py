@@ -59,6 +59,7 @@ class Stepper(NamedTuple):
 
 class Squares:
     is_shift_free, stiffness = False, 1.0
+    steps_per_check, worth_retuning = 12, 2.2  # its steps are cheap beside a check or a factorisation
 
     def __init__(self, problem: Quadratic) -> None:
         self.problem, self.is_wide = problem, isinstance(problem, DataForm)
@@ -102,6 +103,8 @@ class Squares:
 
 class Predictors:
     """Any loss. Its predictors share their columns and one projection, or take the seats in turns and have one each."""
+
+    steps_per_check, worth_retuning = 8, 1.6  # a ratio that is off by less costs under a quarter more steps
 
     def __init__(self, problem: Likelihood, is_free: Bool[Array, "predictors columns"]) -> None:
         self.problem, self.z, predictors = problem, problem.z, len(problem.y)
