@@ -59,7 +59,7 @@ class Stepper(NamedTuple):
 
 class Squares:
     is_shift_free, stiffness = False, 1.0
-    steps_per_check, worth_retuning = 12, 2.2  # its steps are cheap beside a check or a factorisation
+    steps_per_check, worth_retuning = 12, 3.0  # its steps are cheap beside a check or a factorisation
 
     def __init__(self, problem: Quadratic) -> None:
         self.problem, self.is_wide = problem, isinstance(problem, DataForm)
