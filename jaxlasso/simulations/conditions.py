@@ -191,4 +191,7 @@ def _checked(drawn: object) -> Sample:
         raise InputError(f"A Sample's family must be one of {', '.join(FAMILIES)}, not {given.family!r}.")
     if not ranges.NON_NEGATIVE.or_none().holds(given.noise):
         raise InputError(f"A Sample's noise must be an sd, 0 or more, not {given.noise!r}.")
-    return Sample(X, y, coef, covariance, noise=given.noise, family=given.family, more=given.more)
+    if not (given.more is None or callable(given.more)):
+        raise InputError("A Sample's more must be a function of a generator that returns X and y.")
+    more = None if given.has_outdated_more else given.more
+    return Sample(X, y, coef, covariance, noise=given.noise, family=given.family, more=more)

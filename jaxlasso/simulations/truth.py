@@ -8,7 +8,7 @@ import numpy as np
 
 from jaxlasso.core.errors import InputError
 from jaxlasso.simulations.conditions import TEST, TRAINING, VALIDATION, Condition, Outline
-from jaxlasso.sweeps.designs import Design, Drawn, Sample
+from jaxlasso.sweeps.designs import Drawn, Sample
 
 TEST_ROWS = 1000  # at least; a mean squared error then has a standard error of about 4%
 Rows = tuple[np.ndarray, np.ndarray]
@@ -45,7 +45,7 @@ class Truth:
 
     @cached_property
     def test(self) -> Rows:
-        return self._fresh(TEST, -(-TEST_ROWS // len(self.y)))
+        return self._fresh(TEST, TEST_ROWS)
 
     def release(self) -> None:
         """Free the rows."""
@@ -63,25 +63,30 @@ class Truth:
             raise InputError("The design gives this replicate another family than the others, or no slopes or noise.")
         return sample
 
-    def _fresh(self, stream: tuple[int, ...], draws: int) -> Rows:
+    def _fresh(self, stream: tuple[int, ...], least: int) -> Rows:
         rng = self._condition.source.generator(self.replicate, stream)
-        parts = [self._rows(rng) for _ in range(draws)]
-        X, y = parts[0] if draws == 1 else map(np.concatenate, zip(*parts, strict=True))
+        parts = [self._rows(rng)]
+        while sum(len(y) for _, y in parts) < least:
+            parts.append(self._rows(rng))
+        X, y = parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
         return _read_only(X), _read_only(y)
 
     def _rows(self, rng: np.random.Generator) -> Rows:
-        """A function may have changed a `Sample` in place, so calling it again is safer than the sample's `more`."""
-        if not isinstance(self._condition.source.design, Design):
-            sample = self._draw(rng)
-            if _checksum_of_law(sample) == self._checksum:
-                return sample.X, sample.y
-        if self._more is None:
+        if self._more is not None:
+            X, y, *_ = self._more(rng)
+            X, y = np.asarray(X, float), np.asarray(y)
+            if y.ndim != 1 or not y.size or X.shape != (len(y), self.shape[1]):
+                raise InputError(
+                    f"more gives X and y of the shapes {X.shape} and {y.shape}, and the Sample's X has {self.shape}."
+                )
+            return X, y
+        sample = self._draw(rng)
+        if _checksum_of_law(sample) != self._checksum:
             raise InputError(
                 "Fresh rows are needed, but the design draws another truth each time. Give its Sample `more`, "
                 "a function of a generator that returns X and y under the same truth."
             )
-        X, y = self._more(rng)
-        return np.asarray(X, float), np.asarray(y)
+        return sample.X, sample.y
 
 
 def _checksum_of_law(sample: Sample) -> list[float]:

@@ -37,13 +37,14 @@ class Sample(_Table):
         the identity.
     noise: the sd of what the slopes leave of y.
     family: "gaussian", "binomial", "multinomial" or "poisson".
-    more: a function of a generator that gives a fresh X and y under the same truth. Only a design whose truth
-        is itself random needs it.
+    more: a function of a generator that gives a fresh X and y under the same truth. Without it they come
+        from calling the design again, which must then state the same slopes.
     """
 
     noise: float | None = None
     family = "gaussian"
     more: MoreRows | None = None
+    _as_drawn: tuple[MoreRows | None, bytes] | None = None  # by a `Design`: its `more`, and a trace of the arrays
 
     def __new__(
         cls,
@@ -59,6 +60,16 @@ class Sample(_Table):
         sample = tuple.__new__(cls, (X, y, coef, covariance))
         sample.noise, sample.family, sample.more = noise, family, more
         return sample
+
+    @property
+    def has_outdated_more(self) -> bool:
+        """Whether it was changed in place after a `Design` drew it, which that design's `more` knows nothing of."""
+        return self._as_drawn is not None and self.more is self._as_drawn[0] and self._trace() != self._as_drawn[1]
+
+    def _trace(self) -> bytes:
+        with np.errstate(all="ignore"):
+            rows = np.einsum("ij,j", self.X, np.arange(1.0, self.X.shape[1] + 1))
+        return b"".join(part.tobytes() for part in (rows, self.y, self.coef))
 
     def covariance_of(self, columns: np.ndarray) -> np.ndarray:
         if self.covariance is None:
@@ -120,7 +131,9 @@ class Design:
             raise InputError(f"snr sets the noise, and the {self.family} family has none. Scale coef instead.")
 
     def __call__(self, rng: np.random.Generator, p: int) -> Sample:
-        return self.draw(rng, p, None)
+        sample = self.draw(rng, p, None)
+        sample._as_drawn = sample.more, sample._trace()
+        return sample
 
     def draw(self, rng: np.random.Generator, p: int, drawn: Drawn | None) -> Sample:
         """Designs that differ only in their response get the same X from the same stream. `drawn` spares its redraw."""

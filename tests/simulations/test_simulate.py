@@ -170,6 +170,35 @@ def test_fresh_rows_keep_a_random_truth():
         jl.simulate(lambda rng: design(rng, 4)[:3], **arguments)
 
 
+def mean_test_error(design):
+    study = jl.simulate(design, {"ols": linear_model.LinearRegression()}, 2, measures=["test_mse"])
+    return study.summary()["test_mse"].item()
+
+
+def test_more_is_used_although_the_slopes_are_fixed():
+    def design(rng):
+        site = 5 * rng.normal()
+
+        def rows(rng, n=7, sd=10):
+            X = rng.standard_normal((n, 2))
+            return X, site + X[:, 0] + sd * rng.standard_normal(n)
+
+        return jl.Sample(*rows(rng, 500, 1), [1, 0], more=rows)
+
+    assert mean_test_error(design) == pytest.approx(100, rel=0.1)
+    at_a_site = lambda rng: jl.Design(n=500, coef=[1], noise=1, intercept=5 * rng.normal())(rng, 2)  # noqa: E731
+    assert mean_test_error(at_a_site) == pytest.approx(1, rel=0.1)
+
+
+def test_fresh_rows_follow_a_change_in_place_to_a_designs_sample():
+    def design(rng):
+        sample = jl.Design(n=500, coef=[1], noise=1)(rng, 2)
+        sample.y[:] += 3 * rng.standard_normal(500)
+        return sample
+
+    assert mean_test_error(design) == pytest.approx(10, rel=0.1)
+
+
 def test_the_summary_has_errors_over_replicates_and_paired_differences():
     study = jl.simulate(DESIGN, PLAIN, 6, factors={"n": [30, 60], "p": 10})
     emse, summary = study.to_frame()["emse"].to_numpy().reshape(2, 2, 6), study.summary()
