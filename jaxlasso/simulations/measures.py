@@ -38,6 +38,10 @@ class Measure(NamedTuple):
         """Values that were kept under another are taken again."""
         return self.rule if isinstance(self.rule, str) else digest(described(self.rule))
 
+    @property
+    def is_test_score(self) -> bool:
+        return isinstance(self.rule, str) and self.rule in _SCORES
+
     def of(self, fits: Fits) -> list[float]:
         if isinstance(self.rule, str) and self.rule not in _SCORES:
             with np.errstate(all="ignore"):

@@ -15,7 +15,9 @@ from jaxlasso.selection.splits import check_seed
 from jaxlasso.simulations.conditions import Condition, conditions_of
 from jaxlasso.simulations.measures import Measure, measures_of
 from jaxlasso.simulations.methods import Method, methods_of
+from jaxlasso.simulations.truth import NoFreshRowsError, Truth
 from jaxlasso.sweeps.description import described
+from jaxlasso.sweeps.designs import Design
 from jaxlasso.sweeps.entries import check_distinct
 
 _ROW_BYTES = 2048  # with its slopes, in the copies that gathering makes
@@ -51,6 +53,15 @@ class Study:
         if taken := [name for name in names if name in _TAKEN]:
             raise InputError(f"The results have a column {taken[0]!r} of their own. Give yours another name.")
         check_distinct(names, "among the factors and the measures, the name")
+        for condition in self.conditions:
+            if not isinstance(condition.source.design, Design) and (users := self._users_of_fresh_rows(condition)):
+                _check_fresh_rows(condition, users[0])
+
+    def _users_of_fresh_rows(self, condition: Condition) -> list[str]:
+        """Those that are known beforehand. Any other finds the same fault in its own rows."""
+        ways = ("validation",) if condition.outline.has_slopes else ("validation", "oracle")
+        methods = [f"The method '{own.name}'" for own in self.methods if own.chooses_by in ways]
+        return methods + [f"The measure '{own.name}'" for own in self.measures if own.is_test_score]
 
     @classmethod
     def of(
@@ -93,3 +104,12 @@ class Study:
             "replicates": self.replicates,
             "measures": self.signatures,
         } | ({} if current().end_early else {"end_early": False})
+
+
+def _check_fresh_rows(condition: Condition, user: str) -> None:
+    try:
+        _ = Truth(condition, 0).validation
+    except NoFreshRowsError as error:
+        raise InputError(f"{user}{f', at {condition.name}' if condition.labels else ''}: {error}") from None
+    except Exception:  # it may be this replicate's alone, and is recorded in its rows
+        return

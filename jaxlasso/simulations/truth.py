@@ -11,7 +11,16 @@ from jaxlasso.simulations.conditions import TEST, TRAINING, VALIDATION, Conditio
 from jaxlasso.sweeps.designs import Drawn, Sample
 
 TEST_ROWS = 1000  # at least; a mean squared error then has a standard error of about 4%
+_REDRAWS = 20  # that must all be alike to show a fault, since classes on a fixed X may repeat by chance
+_GIVE_MORE = (
+    "Return Sample(X, y, more=rows), where rows(rng) gives another X and y under this replicate's truth, or ask only "
+    "for methods and measures that need no validation or test rows."
+)
 Rows = tuple[np.ndarray, np.ndarray]
+
+
+class NoFreshRowsError(InputError):
+    """The design cannot give validation or test rows that are sound."""
 
 
 class Truth:
@@ -65,11 +74,21 @@ class Truth:
 
     def _fresh(self, stream: tuple[int, ...], least: int) -> Rows:
         rng = self._condition.source.generator(self.replicate, stream)
-        parts = [self._rows(rng)]
+        state, parts = str(rng.bit_generator.state), [self._rows(rng)]
+        is_suspect = str(rng.bit_generator.state) == state or self._are_training_rows(parts[0])
+        if is_suspect and all(_are_same(parts[0], self._rows(rng)) for _ in range(_REDRAWS)):
+            raise NoFreshRowsError(
+                f"Fresh rows are needed, but {'the design' if self._more is None else 'more'} gives the same rows "
+                "every time, so a fit would be tested on rows that it was trained or tuned on. It must draw from the "
+                "generator that it is given, with no seed of its own."
+            )
         while sum(len(y) for _, y in parts) < least:
             parts.append(self._rows(rng))
         X, y = parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
         return _read_only(X), _read_only(y)
+
+    def _are_training_rows(self, rows: Rows) -> bool:
+        return np.array_equal(rows[1], self.y) and _are_same(rows, (self.X, self.y))
 
     def _rows(self, rng: np.random.Generator) -> Rows:
         if self._more is not None:
@@ -80,13 +99,19 @@ class Truth:
                     f"more gives X and y of the shapes {X.shape} and {y.shape}, and the Sample's X has {self.shape}."
                 )
             return X, y
+        if self.coef is None:
+            raise NoFreshRowsError(
+                "Fresh rows are needed, but the design states no slopes, so calling it again might draw another "
+                f"truth. {_GIVE_MORE}"
+            )
         sample = self._draw(rng)
         if _checksum_of_law(sample) != self._checksum:
-            raise InputError(
-                "Fresh rows are needed, but the design draws another truth each time. Give its Sample `more`, "
-                "a function of a generator that returns X and y under the same truth."
-            )
+            raise NoFreshRowsError(f"Fresh rows are needed, but the design draws another truth each time. {_GIVE_MORE}")
         return sample.X, sample.y
+
+
+def _are_same(one: Rows, other: Rows) -> bool:
+    return np.array_equal(one[1], other[1]) and np.array_equal(one[0], other[0], equal_nan=True)
 
 
 def _checksum_of_law(sample: Sample) -> list[float]:

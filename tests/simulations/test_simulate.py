@@ -149,8 +149,11 @@ def test_the_noise_follows_from_the_ratio():
 
 def test_a_function_takes_the_factors_by_name_and_may_know_no_truth():
     def design(rng, shape, n):
-        X = rng.standard_normal((n, 3))
-        return X, np.where(shape(X[:, 0]) + 0.1 * rng.standard_normal(n) > 0.3, "high", "low")
+        def rows(rng):
+            X = rng.standard_normal((n, 3))
+            return X, np.where(shape(X[:, 0]) + 0.1 * rng.standard_normal(n) > 0.3, "high", "low")
+
+        return jl.Sample(*rows(rng), more=rows)
 
     methods = {"logistic": linear_model.LogisticRegression(), "forest": RandomForestClassifier(5)}
     factors = {"shape": {"line": lambda x: x, "bowl": np.square}, "n": [100]}
@@ -166,7 +169,7 @@ def test_fresh_rows_keep_a_random_truth():
     arguments = {"methods": {"ols": linear_model.LinearRegression()}, "replicates": 2, "measures": ["test_mse"]}
     for own in (design, lambda rng, p: design(rng, p)):
         assert jl.simulate(own, **arguments, factors={"p": 4}).to_frame()["test_mse"].max() < 0.02
-    with pytest.warns(jl.JaxlassoWarning, match="draws another truth each time"):
+    with pytest.raises(jl.InputError, match="draws another truth each time"):
         jl.simulate(lambda rng: design(rng, 4)[:3], **arguments)
 
 
@@ -197,6 +200,31 @@ def test_fresh_rows_follow_a_change_in_place_to_a_designs_sample():
         return sample
 
     assert mean_test_error(design) == pytest.approx(10, rel=0.1)
+
+
+@pytest.mark.parametrize(
+    ("design", "message"),
+    [
+        (lambda rng: DESIGN(rng, 4)[:2], "states no slopes"),
+        (lambda rng: DESIGN(stream(0), 4)[:3], "the design gives the same rows"),
+        (lambda rng: DESIGN(stream(int(rng.random())), 4)[:3], "the design gives the same rows"),
+        (lambda rng: jl.Sample(*DESIGN(rng, 4), more=lambda _: DESIGN(stream(9), 4)), "more gives the same rows"),
+    ],
+)
+def test_rows_that_are_not_fresh_or_may_have_another_truth_are_refused(design, message):
+    with pytest.raises(jl.InputError, match=f"The measure 'test_mse': .*{message}"):
+        mean_test_error(design)
+    with pytest.raises(jl.InputError, match=f"The method 'tuned': .*{message}"):
+        jl.simulate(design, {"tuned": jl.Tuned(jl.Lasso(), cv="validation")}, 2, measures=["selected"])
+    with pytest.warns(jl.JaxlassoWarning, match=message):
+        study = jl.simulate(design, PLAIN, 2, measures={"own": lambda fit, truth: fit.score(*truth.test)})
+    assert study.failed == 4 and jl.simulate(design, PLAIN, 2, measures=["selected"]).failed == 0
+
+
+def test_a_fixed_x_with_fresh_noise_is_no_leak():
+    X = stream(0).standard_normal((500, 2))
+    error = mean_test_error(lambda rng: (X, X[:, 0] + rng.spawn(1)[0].standard_normal(500), [1, 0]))
+    assert error == pytest.approx(1, rel=0.1)
 
 
 def test_the_summary_has_errors_over_replicates_and_paired_differences():
