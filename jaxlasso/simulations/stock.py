@@ -17,6 +17,7 @@ from jaxlasso.simulations.fit import Kept
 from jaxlasso.simulations.plan import SimulationPlan
 from jaxlasso.simulations.study import Study
 from jaxlasso.simulations.truth import Truth
+from jaxlasso.sweeps.designs import Design
 from jaxlasso.sweeps.folder import Folder, free_numbers
 from jaxlasso.sweeps.gather import conformed
 from jaxlasso.sweeps.manifest import Manifest
@@ -37,7 +38,7 @@ class RowStock:
         self._renamed = manifest.data_names() if manifest else {}
         self._parts: list[pa.Table] = []
         self.has_others, self.done, self.fitted = False, 0, 0
-        lacking, taken, unmeasured, checked = np.ones(study.shape, bool), set(), [], set[int]()
+        lacking, taken, unmeasured, checked = np.ones(study.shape, bool), set(), [], set[tuple[int, int]]()
         for number, piece in pieces:
             if "method" not in piece.column_names:  # it failed as a whole
                 continue
@@ -111,14 +112,15 @@ class RowStock:
                 columns, coef, *rest = (row[name] for name in Kept._fields)
                 yield (condition, method, replicate), Kept(np.array(columns, int), np.array(coef, float), *rest)
 
-    def _check_tables(self, rows: pa.Table, place: np.ndarray, checked: set[int]) -> None:
-        """Draw one stored replicate of each condition again. A function's code says little of what it draws."""
-        conditions = np.unravel_index(place, self.study.shape)[0]
-        for number, at in zip(*(part.tolist() for part in np.unique(conditions, return_index=True)), strict=True):
-            if number in checked or (stored := rows["checksum"][at].as_py()) is None:
+    def _check_tables(self, rows: pa.Table, place: np.ndarray, checked: set[tuple[int, int]]) -> None:
+        """Draw a function's stored replicates again, as its code says little of what it draws; of a `Design`, one."""
+        conditions, _, replicates = (part.tolist() for part in np.unravel_index(place, self.study.shape))
+        for at, (number, replicate) in enumerate(zip(conditions, replicates, strict=True)):
+            condition = self.study.conditions[number]
+            key = number, 0 if isinstance(condition.source.design, Design) else replicate
+            if key in checked or (stored := rows["checksum"][at].as_py()) is None:
                 continue
-            checked.add(number)
-            condition, replicate = self.study.conditions[number], rows["replicate"][at].as_py()
+            checked.add(key)
             try:
                 now = Truth(condition, replicate).checksum
             except Exception as error:
@@ -126,7 +128,10 @@ class RowStock:
             else:
                 if len(now) == len(stored) and np.allclose(now, stored, _SAME_TABLE, 0, equal_nan=True):
                     continue
-                why = "Either it has changed, or it draws from another generator than the one that it is given."
+                why = (
+                    "Either its rows, slopes, covariance, noise, family or more have changed, or it draws from "
+                    "another generator than the one that it is given."
+                )
             raise InputError(
                 f"The design no longer gives the stored replicate {replicate} of '{condition.name}'. {why} "
                 "Restore it, or choose another folder."

@@ -8,10 +8,12 @@ import numpy as np
 
 from jaxlasso.core.errors import InputError
 from jaxlasso.simulations.conditions import TEST, TRAINING, VALIDATION, Condition, Outline
-from jaxlasso.sweeps.designs import Drawn, Sample
+from jaxlasso.sweeps.designs import FAMILIES, Design, Drawn, Sample
 
 TEST_ROWS = 1000  # at least; a mean squared error then has a standard error of about 4%
 _REDRAWS = 20  # that must all be alike to show a fault, since classes on a fixed X may repeat by chance
+_COLUMNS_CHECKED = 32  # at the start, and as many spread out, of a covariance that is a function
+_MORE_CHECKED = 3  # replicates, since each costs another table's drawing
 _GIVE_MORE = (
     "Return Sample(X, y, more=rows), where rows(rng) gives another X and y under this replicate's truth, or ask only "
     "for methods and measures that need no validation or test rows."
@@ -40,8 +42,10 @@ class Truth:
         self.noise, self.family, self.factors = sample.noise, sample.family, dict(condition.source.levels)
         self._law, self._more = sample._replace(X=np.empty(0)), sample.more
         self.covariance_of, self.emse, self.excess = self._law.covariance_of, self._law.emse, self._law.excess
-        self._checksum = _checksum_of_law(sample)
-        self.checksum = [*map(_checksum, (sample.X[0], sample.X[:, -1], sample.y)), *self._checksum]
+        self.checksum = [*map(_checksum, (sample.X[0], sample.X[:, -1], sample.y))]
+        if not isinstance(condition.source.design, Design):  # which a folder knows by its fields
+            self._checksum = _checksum_of_law(sample)
+            self.checksum += [_checksum(sample.X), *self._checksum, *self._checksum_of_more()]
 
     @cached_property
     def X(self) -> np.ndarray:
@@ -71,6 +75,14 @@ class Truth:
         if own != usual:
             raise InputError("The design gives this replicate another family than the others, or no slopes or noise.")
         return sample
+
+    def _checksum_of_more(self) -> list[float]:
+        if self._more is None or self.replicate >= _MORE_CHECKED:
+            return []
+        try:
+            return [*map(_checksum, self._rows(self._condition.source.generator(self.replicate, VALIDATION)))]
+        except Exception:  # which is recorded in the rows that need fresh ones
+            return [np.nan, np.nan]
 
     def _fresh(self, stream: tuple[int, ...], least: int) -> Rows:
         rng = self._condition.source.generator(self.replicate, stream)
@@ -115,16 +127,23 @@ def _are_same(one: Rows, other: Rows) -> bool:
 
 
 def _checksum_of_law(sample: Sample) -> list[float]:
+    stated = [float(FAMILIES.index(sample.family)), -1.0 if sample.noise is None else float(sample.noise)]
     if sample.coef is None:
-        return []
-    corner = sample.covariance_of(np.arange(min(sample.coef.shape[-1], 3)))
-    return [_checksum(sample.coef.ravel()), float(corner.sum())]
+        return stated
+    if (covariance := sample.covariance) is None or callable(covariance):
+        p = sample.coef.shape[-1]
+        spread = np.linspace(0, p - 1, _COLUMNS_CHECKED).astype(int)
+        covariance = sample.covariance_of(np.union1d(np.arange(min(p, _COLUMNS_CHECKED)), spread))
+    return [*stated, _checksum(sample.coef.ravel()), _checksum(covariance)]
 
 
 def _checksum(values: np.ndarray) -> float:
     """Unlike a hash, it can be compared between machines that round in other ways."""
     numbers = values if values.dtype.kind in "biuf" else np.unique(values, return_inverse=True)[1]
     with np.errstate(all="ignore"):
+        if numbers.ndim == 2:
+            numbers = np.einsum("ij,j", numbers, _waves(numbers.shape[1]))
+            numbers = np.where(np.isfinite(numbers), numbers, 0)  # so that a missing value hides only its own row
         return float(numbers @ _waves(len(numbers)))
 
 

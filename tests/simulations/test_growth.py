@@ -95,6 +95,30 @@ def test_a_change_in_what_was_computed_is_refused(tmp_path, design, change, mess
     assert contents(tmp_path) == before
 
 
+def stating(outlier=5, last_variance=1, fresh_sd=1, middle=1, **stated):
+    def design(rng):
+        def rows(rng, sd=fresh_sd):
+            X = rng.standard_normal((20, 6))
+            X[5, 3] *= middle
+            return X, abs(X[:, 0] + sd * rng.standard_normal(20))
+
+        X, y = rows(rng, 1)
+        y[0] += outlier * (number(rng) == 3)
+        return jl.Sample(X, y, np.eye(6)[0], np.diag([1] * 5 + [last_variance]), more=rows, **{"noise": 1} | stated)
+
+    return design
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    {"noise": 2, "family": "poisson", "last_variance": 2, "fresh_sd": 2, "middle": 2, "outlier": 50}.items(),
+)
+def test_a_change_in_any_part_of_a_functions_sample_is_refused(tmp_path, name, value):
+    assert [jl.simulate(stating(), PLAIN, 4, out=tmp_path).computed for _ in range(2)] == [8, 0]
+    with pytest.raises(jl.InputError, match=f"no longer gives the stored replicate {3 if name == 'outlier' else 0}"):
+        jl.simulate(stating(**{name: value}), PLAIN, 4, out=tmp_path)
+
+
 def test_killed_midway_resumed_on_two_workers_and_extended_it_equals_one_run(tmp_path):
     pytest.importorskip("distributed")
     spec, out = tmp_path / "spec.toml", tmp_path / "out"
