@@ -4,12 +4,15 @@ import signal
 import subprocess
 import sys
 import time
+import types
 import warnings
 
 import numpy as np
 import pandas as pd
 import pytest
 from sklearn import linear_model
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import jaxlasso as jl
 from tests.cli.conftest import run  # noqa: F401 (a fixture)
@@ -53,12 +56,12 @@ def test_a_new_changed_or_mended_measure_needs_no_refit(tmp_path):
 
     with pytest.warns(jl.JaxlassoWarning, match="NameError"):
         assert simulated(mine=lambda fit, truth: misspelt)[0] == 2
-    before = Counted.fits
+    before = Counted._fits
     slopes = jl.simulate(DESIGN, {"a": Counted()}, 2, factors={"p": 5}, out=tmp_path).coefficients()
     for power in (1, 2):
         expected = (slopes["coef"].abs() ** power).groupby(slopes["replicate"]).sum()
         assert simulated(mine=size(power), emse="emse") == (0, pytest.approx(expected.tolist()))
-    assert Counted.fits == before
+    assert Counted._fits == before
 
 
 def test_only_the_rows_that_failed_are_tried_again(tmp_path):
@@ -117,6 +120,49 @@ def test_a_change_in_any_part_of_a_functions_sample_is_refused(tmp_path, name, v
     assert [jl.simulate(stating(), PLAIN, 4, out=tmp_path).computed for _ in range(2)] == [8, 0]
     with pytest.raises(jl.InputError, match=f"no longer gives the stored replicate {3 if name == 'outlier' else 0}"):
         jl.simulate(stating(**{name: value}), PLAIN, 4, out=tmp_path)
+
+
+def defined(source, value):
+    """As a script would that has been edited to hold this value."""
+    helpers, script = types.ModuleType("helpers"), {"__name__": "__main__", "Counted": Counted}
+    exec(f"def value(): return {value}", vars(helpers))
+    exec(source.replace("VALUE", str(value)), names := script | {"helpers": helpers})
+    return names["mine"]
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "class Mine:\n def __call__(self, fit, truth): return VALUE\nmine = Mine()",
+        "class Base:\n @property\n def _q(self): return VALUE\n"
+        "class Mine(Base):\n def of(self, fit, truth): return self._q\nmine = Mine().of",
+        "class Settings: q = VALUE\ndef mine(fit, truth): return Settings.q",
+        "class Slotted: __slots__ = 'q',\nown = Slotted(); own.q = VALUE\ndef mine(fit, truth): return own.q",
+        "def mine(fit, truth): return helpers.value()",
+        "def a(): return VALUE\ndef b(): return a()\ndef c(): return b()\ndef d(): return c()\nmine = lambda *_: d()",
+    ],
+)
+def test_a_measure_is_taken_again_when_code_that_it_reaches_is_edited(tmp_path, source):
+    def mean(value):
+        measures = {"mine": defined(source, value)}
+        return jl.simulate(DESIGN, PLAIN, 1, factors={"p": 5}, measures=measures, out=tmp_path).summary()["mine"][0]
+
+    assert mean(1) == 1
+    before = contents(tmp_path)
+    assert mean(1) == 1 and contents(tmp_path) == before
+    assert mean(2) == 2
+
+
+def test_an_edited_estimator_class_is_refused(tmp_path):
+    source = "class Mine(Counted):\n def fit(self, X, y): return super().fit(X, VALUE * y)\nmine = Mine()"
+
+    def computed(value):
+        method = make_pipeline(StandardScaler(), defined(source, value))
+        return jl.simulate(DESIGN, {"mine": method}, 2, factors={"p": 5}, out=tmp_path).computed
+
+    assert (computed(1), computed(1)) == (2, 0)
+    with pytest.raises(jl.InputError, match="different sweep: models > mine"):
+        computed(2)
 
 
 def test_killed_midway_resumed_on_two_workers_and_extended_it_equals_one_run(tmp_path):

@@ -239,10 +239,10 @@ def test_the_summary_has_errors_over_replicates_and_paired_differences():
 
 
 class Counted(RegressorMixin, BaseEstimator):
-    fits = 0
+    _fits = 0
 
     def fit(self, X, y):
-        Counted.fits += 1
+        Counted._fits += 1
         self.coef_, self.intercept_ = X.T @ y / len(y), 1.0
         return self
 
@@ -254,8 +254,8 @@ def test_a_new_measure_refits_only_what_has_no_slopes():
     methods, measures = {"linear": Counted(), "tree": ExtraTreeRegressor()}, ["test_mae", "emse"]
     with jl.settings(threads=1):
         study = jl.simulate(DESIGN, methods, 3, factors={"p": 5}, measures=["selected"])
-        before, again = Counted.fits, study.measure(measures)
-    assert Counted.fits == before and again.computed == 3
+        before, again = Counted._fits, study.measure(measures)
+    assert Counted._fits == before and again.computed == 3
     pd.testing.assert_frame_equal(
         again.to_frame(), jl.simulate(DESIGN, methods, 3, factors={"p": 5}, measures=measures).to_frame()
     )
