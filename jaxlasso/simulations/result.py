@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -100,6 +101,19 @@ class Simulation(display.Printable):
                 f"In {self.unconverged:,} of {len(self.rows):,} rows, a fit did not converge to its tolerance; "
                 "the column 'converged' says which. A larger max_iter may help."
             )
+        return notes + self._notes_on_undefined()
+
+    def _notes_on_undefined(self) -> list[str]:
+        """A measure that is NaN in all of a method's replicates does not apply to it, which its mean shows."""
+        shape, notes = (-1, self.replicates), []
+        is_sound = self.rows["error"].is_null().to_numpy().reshape(shape)
+        for name in self.measures:
+            is_nan = np.isnan(self.rows[name].to_numpy()).reshape(shape)
+            if count := int((is_nan & is_sound)[~is_nan.all(axis=1)].sum()):
+                notes.append(
+                    f"The measure '{name}' is NaN in {count:,} of {len(self.rows):,} rows that its means leave out, so "
+                    "they rest on fewer replicates than the summary counts."
+                )
         return notes
 
     def to_dict(self) -> dict[str, object]:

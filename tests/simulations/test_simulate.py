@@ -238,6 +238,13 @@ def test_the_summary_has_errors_over_replicates_and_paired_differences():
     assert paired["method"].tolist() == ["lasso"] * 2 and "±" in str(study)
 
 
+def test_a_measure_that_is_nan_in_some_replicates_is_averaged_over_the_rest_with_a_note():
+    measures = {"some": lambda fit, truth: truth.replicate or np.nan, "never": lambda fit, truth: np.nan}
+    with pytest.warns(jl.JaxlassoWarning, match="'some' is NaN in 2 of 6 rows") as caught:
+        study = jl.simulate(DESIGN, PLAIN, 3, factors={"p": 5}, measures=measures)
+    assert len(caught) == 1 and "fewer replicates" in str(study) and study.summary()["some"].tolist() == [1.5, 1.5]
+
+
 class Counted(RegressorMixin, BaseEstimator):
     _fits = 0
 
