@@ -41,10 +41,10 @@ def one_standard_error(mean: np.ndarray, error: np.ndarray, grid: Grid, penalty_
 
 
 def wants_another_decade(mean: np.ndarray, grid: Grid, level: np.ndarray) -> np.ndarray:
-    """Whether the least loss so far is at the last penalty, the last decade gained over 1%, and the grid goes on."""
+    """Whether the least automatic loss is at the last penalty, the last decade gained over 1%, and the grid goes on."""
     assert grid.depth is not None and grid.automatic is not None
     shown = grid.present & (grid.depth <= level[:, None])
-    best, each = least(np.where(shown, mean, np.inf)), np.arange(len(mean))
+    best, each = least(np.where(shown & grid.is_automatic, mean, np.inf)), np.arange(len(mean))
     line, place, penalty = grid.lines(grid.automatic), grid.places[grid.automatic], grid.values[grid.automatic]
     on_path = (line == line[best, None]) & grid.is_automatic & grid.present
     is_last = place[best] == np.where(on_path & shown, place, -1).max(axis=1)

@@ -259,3 +259,12 @@ def test_the_report_draws_curves_only_where_there_are_lines(grid, title, has_map
 def test_bad_grids_name_their_fault(make, message):
     with pytest.raises(jl.InputError, match=message):
         jl.tune(jl.ElasticNet(), X, Y, make())
+
+
+def test_a_given_point_does_not_keep_the_automatic_grid_from_extending():
+    rng = np.random.default_rng(0)
+    table = rng.standard_normal((40, 5))
+    response = table @ np.arange(1, 6) + 1e-6 * rng.standard_normal(40)
+    alone = jl.tune(jl.Lasso(), table, response)
+    beside = jl.tune(jl.Lasso(), table, response, [{}, {"alpha": alone.params[105]["alpha"]}])
+    assert alone.best_index > 105 and beside.best_params == alone.best_params

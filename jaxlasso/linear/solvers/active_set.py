@@ -140,7 +140,7 @@ def resume(
             (l1, now), last = path.at(progress.point, terms), path.at(path.count - 1, terms)[1]
             l2 = jnp.maximum(now * (1 - 0.7 * slowest), jnp.minimum(last, now))  # aimed at the points to come
             pull = jnp.maximum(*certificate.pulls(fit.gradient - now * fit.coef, fit.coef, l1, terms))
-            most_pulled = jnp.arange(len(pull)) == first_least(-pull)[1]
+            most_pulled = jnp.arange(len(pull)) == largest(pull, 1)
             return old.rebuilt(problem, 2 * is_inside(fit.coef) + (most_pulled & progress.careful & (pull > 0)), l2)
 
         kept = once_if(progress.stale & unfinished(progress), rebuilt, fit.inverse)
