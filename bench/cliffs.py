@@ -44,7 +44,7 @@ class Row(NamedTuple):
     def speed_up(self, *peers: str, whole: bool = False) -> float:
         """Over the fastest of these peers, or of all. With `whole`, no grid of ours ends early."""
         theirs = min((own["seconds"] for name, own in self.peers.items() if name in (peers or PEERS)), default=math.nan)
-        return theirs / (self.ours.figures["whole"] if whole else self.ours.warm)
+        return theirs / (self.ours.figures.get("whole", self.ours.warm) if whole else self.ours.warm)
 
     def cells(self) -> list[str]:
         times = [self.peers.get(name) for name in PEERS]
@@ -82,23 +82,21 @@ def jaxlasso(folder: str) -> tuple[Callable, Callable]:
     kind = {"gaussian": jl.ElasticNet, "poisson": jl.PoissonNet}.get(task.family, jl.LogisticNet)
     model = kind(l1_ratio=task.l1_ratio, missing="mean" if np.isnan(task.X).any() else "error")
     options = {"cv": task.splits, "sample_weight": task.weight if np.ptp(task.weight) else None, "device": "cpu"}
-    times, points = [], []
 
-    def call() -> object:
-        start = time.perf_counter()
+    def call() -> jl.Tuning:
         tuning = jl.tune(model, task.X, task.y, **options)
         tuning.model  # noqa: B018
-        times.append(time.perf_counter() - start)
-        points.append(len(tuning.params))
         return tuning
 
     def check(tuning: jl.Tuning) -> Figures:
-        warm = float(np.median(times[1:]))
+        figures = {"gap": np.nanmax(tuning.gap), "loss": tuning.mean_loss.min()}
         if len(tuning.params) < 100:
             with jl.settings(end_early=False):
-                call(), call()
-        whole = times[-1] if points[-1] > points[0] else warm
-        return {"gap": np.nanmax(tuning.gap), "loss": tuning.mean_loss.min(), "whole": whole}
+                if len(call().params) > len(tuning.params):  # this call also compiles
+                    start = time.perf_counter()
+                    call()
+                    figures["whole"] = time.perf_counter() - start
+        return figures
 
     return call, check
 

@@ -116,9 +116,8 @@ class Likelihood:
         """Each point's gap, and its misfit: the mean square of its residuals."""
         local = self.at(self.offset + self.effect(coef))
         l1, l2 = self.strengths(path.l1[:, None], path.l2[:, None], terms)
-        return self.gap(local, self.gradient(local), coef, l1, l2, terms), (local.residual**2).sum(
-            axis=-2
-        ) @ self.weight
+        gap = self.gap(local, self.gradient(local), coef, l1, l2, terms)
+        return gap, (local.residual**2).sum(axis=-2) @ self.weight
 
     def gap(self, local: Local, gradient: Array, coef: Array, l1: Array, l2: Array, terms: Terms) -> Array:
         """Primal minus dual objective over the null model's loss, at the residual scaled down until feasible.

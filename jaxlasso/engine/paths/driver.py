@@ -66,9 +66,8 @@ class _Going(NamedTuple):
         return np.asarray(self.stop < self.route.length)
 
     def suits(self, attempt: Attempt) -> np.ndarray:
-        has_room = ((self.taken if attempt.turns > 1 else self.support) <= attempt.room) & (
-            self.ahead <= attempt.room_ahead
-        )
+        needed = self.taken if attempt.turns > 1 else self.support
+        has_room = (needed <= attempt.room) & (self.ahead <= attempt.room_ahead)
         is_defeated = (self.failures >= _MOST_FAILURES) | (self.gave_up & attempt.may_give_up)
         return np.asarray(self.is_unfinished & has_room & ~is_defeated)
 
@@ -119,9 +118,7 @@ def _advance(job: Job, attempt: Attempt, standing: _Standing, going: _Going) -> 
         before = going.stop
         standing, going = _round(job, attempt, standing, going)
         yield float(((going.stop - before) / going.route.length.clip(1)).sum())
-    if job.steps.are_compiled:
-        return [(standing, going)] if going.is_unfinished.any() else []
-    return left + _only(job, standing, going, going.is_unfinished)
+    return [*left, (standing, going)] if going.is_unfinished.any() else left
 
 
 def _cut_short(job: Job, going: _Going) -> _Going:

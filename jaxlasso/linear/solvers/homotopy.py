@@ -24,6 +24,8 @@ _PARALLEL = 1e-9  # a gradient that closes on its bound more slowly, as a duplic
 _MOST_STEPS_PER_COLUMN = 30
 _FEW_COLUMNS = 48  # calling a library for so small a product costs more than it does, and splits the walk into pieces
 _MANY_COLUMNS = 4096  # from here XLA calls a library for a reduction, which a walk in one piece cannot hold
+# For up to so many columns, the terms that are collected. More make a column dearer, and a product cheaper.
+_ROOMS = ((_FEW_COLUMNS, 8), (64, 16), (512, 32), (1280, 64), (jnp.inf, 128))
 _TIE = 1e-12  # a point this close to a knot, such as the top of an automatic grid, keeps the earlier support
 
 
@@ -41,18 +43,7 @@ class _Swept(NamedTuple):
 
     @classmethod
     def of(cls, gram: Array) -> _Swept:
-        # More terms make a column dearer, and a product cheaper.
-        room = (
-            8
-            if len(gram) <= _FEW_COLUMNS
-            else 16
-            if len(gram) <= 64
-            else 32
-            if len(gram) <= 512
-            else 64
-            if len(gram) <= 1280
-            else 128
-        )
+        room = next(terms for columns, terms in _ROOMS if len(gram) <= columns)
         return cls(gram, jnp.zeros((room, len(gram))), jnp.zeros(room), jnp.int32(0))
 
     @property
